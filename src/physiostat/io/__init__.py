@@ -1,0 +1,1 @@
+"""Files in and out: tables, signals, units and saved models."""

@@ -1,0 +1,105 @@
+"""Clock times and dates as people and devices write them."""
+
+import polars as pl
+
+from physiostat.errors import InputError
+
+DAY_S = 86_400
+_CLOCK = (
+    r"(?i)^(?:1899-12-3[01] |1900-01-01 )?(\d{1,4}):([0-5]\d)(?::([0-5]\d))?([.,]\d+)?\s*([ap]m)?$"
+)
+_STAMP = (
+    r"(?i)^(\d{1,4}|[a-z]{3,9})[-/. ]+(\d{1,2}|[a-z]{3,9})[-/., ]+(\d{1,4})"
+    r"(?:[T ,]+(\d{1,2})[:.]([0-5]\d)(?:[:.]([0-5]\d))?([.,]\d+)?\s*([ap]m)?)?"
+    r"\s*(?:z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?$"
+)
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+
+
+def spelling(text: pl.Series) -> str:
+    """How most of a column's first cells are written: `clock`, `date` or `number`."""
+    sample = text.drop_nulls().head(200)
+    for name, pattern in (("clock", _CLOCK), ("date", _STAMP)):
+        if 2 * sample.str.contains(pattern).sum() > len(sample):
+            return name
+    return "number"
+
+
+def _whole(group: int) -> pl.Expr:
+    return pl.col(str(group)).cast(pl.Int64, strict=False)
+
+
+def _fraction(group: int) -> pl.Expr:
+    digits = pl.col(str(group)).str.replace(",", ".", literal=True)
+    return ("0" + digits).cast(pl.Float64, strict=False).fill_null(0.0)
+
+
+def _hour(group: int, half_day_group: int) -> pl.Expr:
+    half = pl.col(str(half_day_group)).str.to_lowercase()
+    twelve_hour = _whole(group) % 12 + 12 * (half == "pm").cast(pl.Int64)
+    return pl.when(half.is_null()).then(_whole(group)).otherwise(twelve_hour)
+
+
+def parse_clock(text: pl.Series, named_unit: str, in_minutes: bool) -> pl.Series:
+    """Seconds from `hh:mm:ss`, `hh:mm` or `mm:ss`.
+
+    Two fields are `mm:ss`, unless the unit or am/pm says otherwise, or the analysis counts
+    in minutes and every first field could be an hour.
+    """
+    parts = text.str.extract_groups(_CLOCK).struct.unnest()
+    two_fields = parts.filter(pl.col("3").is_null())
+    could_be_hours = two_fields.select((_whole(1) < 24) & pl.col("4").is_null()).to_series().all()
+    hours_first = named_unit != "mm:ss" and (
+        named_unit in ("hh:mm", "clock") or (in_minutes and could_be_hours)
+    )
+    full = _hour(1, 5) * 3600 + _whole(2) * 60 + _whole(3).fill_null(0)
+    has_hours = pl.col("3").is_not_null() | pl.col("5").is_not_null() | hours_first
+    seconds = pl.when(has_hours).then(full).otherwise(_whole(1) * 60 + _whole(2))
+    return parts.select(seconds + _fraction(4)).to_series()
+
+
+def past_midnight(seconds: pl.Expr) -> pl.Expr:
+    """Times of day in order of recording, made to run on across midnight."""
+    jump = seconds.forward_fill().diff().fill_null(0)
+    days = (jump < -DAY_S / 2).cast(pl.Int64) - (jump > DAY_S / 2).cast(pl.Int64)
+    turns = pl.when(seconds.max() < DAY_S).then(days.cum_sum()).otherwise(0)
+    return seconds + DAY_S * (turns - turns.min())
+
+
+def parse_dates(text: pl.Series, order: str, only_differences_matter: bool) -> pl.Series:
+    """Datetimes, in UTC where an offset is given. `order` is `dmy`, `mdy` or empty."""
+    parts = text.str.extract_groups(_STAMP).struct.unnest()
+    year_first = pl.col("1").str.contains(r"^\d{4}$")
+    first_named, second_named = _whole(1).is_null(), _whole(2).is_null()
+
+    def month_in(group: int) -> pl.Expr:
+        name = pl.col(str(group)).str.to_lowercase().str.head(3)
+        return _whole(group).fill_null(name.replace_strict(_MONTHS, range(1, 13), default=None))
+
+    def read(month_first: bool) -> pl.Series:
+        swapped = ~year_first & (first_named | (~second_named & month_first))
+        year = pl.when(year_first).then(_whole(1)).otherwise(_whole(3))
+        year = pl.when(year < 100).then(year + 1900 + 100 * (year < 69).cast(int)).otherwise(year)
+        month = pl.when(swapped).then(month_in(1)).otherwise(month_in(2))
+        day = pl.when(year_first).then(_whole(3)).when(swapped).then(_whole(2)).otherwise(_whole(1))
+        date = pl.format("{}-{}-{}", year, month, day).str.to_datetime(
+            "%Y-%m-%d", strict=False, time_unit="us"
+        )
+        sign = pl.when(pl.col("9") == "-").then(-60).otherwise(60)
+        offset = sign * (_whole(10).fill_null(0) * 60 + _whole(11).fill_null(0))
+        clock = _hour(4, 8).fill_null(0) * 3600 + _whole(5).fill_null(0) * 60
+        seconds = clock + _whole(6).fill_null(0) + _fraction(7) - offset
+        return parts.select(date + pl.duration(microseconds=(seconds * 1e6).round())).to_series()
+
+    if order or parts.select(year_first.all()).item():
+        return read(order == "mdy")
+    day_first, month_first = read(False), read(True)
+    if day_first.null_count() != month_first.null_count():
+        return min(day_first, month_first, key=pl.Series.null_count)
+    shift = (day_first - month_first).drop_nulls()
+    if (shift.to_physical() == 0).all() or (only_differences_matter and shift.n_unique() == 1):
+        return day_first
+    example = text.filter(day_first != month_first)[0]
+    raise InputError(
+        f"in {example!r} the day or the month may come first. Give the unit dmy or mdy"
+    )

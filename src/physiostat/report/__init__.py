@@ -1,0 +1,1 @@
+"""The HTML page kit and the plot theme."""
