@@ -11,6 +11,7 @@ _HOMES = {
     "perfusion": "",
     "risk": "",
     "stats": "",
+    "gam": "",
     "InputError": "errors",
 }
 __all__ = list(_HOMES)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from physiostat.errors import InputError
-from physiostat.io.units import Conversion, accepted_units, text_key, unit_key
+from physiostat.io.units import Conversion, accepted_units, is_unit, text_key, unit_key
 
 CLOCK_UNITS = ("hh:mm:ss", "h:mm:ss", "h:mm:ss,ms", "hh:mm", "mm:ss", "clock")
 DATE_ORDERS = ("dmy", "mdy")
@@ -29,6 +29,7 @@ class Column:
         median within `typical` is taken; if several do, the file is refused.
     in_preamble: may instead be one labelled value among the file's title cells.
     takes_bounds: a cell such as `> 89` is read as its bound, rather than as missing.
+    any_unit: the scale does not matter, so a header may end in any unit.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Column:
     typical: tuple[float, float] | None = None
     in_preamble: bool = False
     takes_bounds: bool = False
+    any_unit: bool = False
 
     @cached_property
     def units(self) -> dict[str, Conversion]:
@@ -81,10 +83,11 @@ class Column:
         if key in self._stems:
             return ""
         if (parts := _BRACKETED.fullmatch(header)) and text_key(parts[1]) in self._stems:
-            return parts[2].strip() if self.units else None
+            return parts[2].strip() if self.units or self.any_unit else None
         # A slash makes another quantity (VO2/kg, VT/Ti), unless the rest is a whole unit.
-        for stem in self._stems:
-            if key.startswith(stem) and (unit := self.known_unit(key[len(stem) :])):
+        for stem in filter(key.startswith, self._stems):
+            rest = key[len(stem) :]
+            if unit := (rest if self.any_unit and is_unit(rest) else self.known_unit(rest)):
                 words = re.split(r"[\s_,.:/-]+", header)
                 if any(text_key(" ".join(words[:cut])) == stem for cut in range(len(words))):
                     return unit

@@ -43,6 +43,12 @@ class Layout:
         return self.grid.head[self.header_row]
 
 
+def check_choices(declared: Sequence[Column], chosen: Mapping[str, str]) -> None:
+    if unknown := sorted(set(chosen) - {column.name for column in declared}):
+        names = ", ".join(column.name for column in declared)
+        raise InputError(f"--column names {unknown[0]!r}; the columns here are: {names}.")
+
+
 def _needed(columns: Sequence[Column], chosen: Mapping[str, str]) -> list[Column]:
     return [c for c in columns if (c.required and not c.in_preamble) or c.name in chosen]
 
@@ -104,7 +110,7 @@ def _best_row(
         if not names:
             continue
         matches = [
-            m for column in columns for m in _matches(column, names, chosen.get(column.name))
+            m for column in columns for m in matches_among(column, names, chosen.get(column.name))
         ]
         layouts.append(Layout(grid, index, index + 1, matches))
         # A title such as "Time: 10:30" may hold a name too, but it is narrower than the data.
@@ -115,7 +121,7 @@ def _best_row(
     return max(layouts, key=lambda layout: _merit(layout, needed), default=None)
 
 
-def _matches(column: Column, names: list[tuple[int, str]], choice: str | None) -> list[Match]:
+def matches_among(column: Column, names: list[tuple[int, str]], choice: str | None) -> list[Match]:
     if choice is None:
         units = ((position, name, column.unit_named_by(name)) for position, name in names)
         return [

@@ -13,7 +13,14 @@ from physiostat.errors import InputError
 from physiostat.io import times
 from physiostat.io.columns import Column
 from physiostat.io.grids import LINE, SHORT, is_path, open_grids
-from physiostat.io.headers import Layout, Match, find_layout, likeliest_layout, preamble_value
+from physiostat.io.headers import (
+    Layout,
+    Match,
+    check_choices,
+    find_layout,
+    likeliest_layout,
+    preamble_value,
+)
 from physiostat.io.numbers import clean_text, decimal_mark
 from physiostat.io.provenance import Provenance
 from physiostat.io.units import factor_and_offset
@@ -61,9 +68,7 @@ def read_table(
     clock_restarts_by: columns, such as the operation, within which clock times run on.
     """
     chosen = dict(columns or {})
-    if unknown := sorted(set(chosen) - {column.name for column in declared}):
-        names = ", ".join(column.name for column in declared)
-        raise InputError(f"--column names {unknown[0]!r}; the columns here are: {names}.")
+    check_choices(declared, chosen)
     try:
         layout = find_layout(open_grids(source), [*declared, SIMULATED], chosen)
         matches = layout.matches + (_other_matches(layout) if others else [])

@@ -61,6 +61,12 @@ def unit_key(text: str) -> str:
     return _SPELLINGS.get(key, key)
 
 
+def is_unit(text: str) -> bool:
+    """Whether `text` spells a unit that a signal may have."""
+    names = [name for family in _FAMILIES for name in family] + ["ohm", "au", "nu"]
+    return unit_key(text) in map(unit_key, names)
+
+
 def accepted_units(unit: str) -> dict[str, Conversion]:
     """Every unit that converts to `unit` whatever is measured, `unit` itself first."""
     family = next((family for family in _FAMILIES if unit in family), {unit: 1.0})

@@ -1,0 +1,160 @@
+"""Sampled signals from a table or a monitor's own format, found by their usual names."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from physiostat.errors import InputError
+from physiostat.io.columns import Column
+from physiostat.io.grids import is_path
+from physiostat.io.headers import Match, check_choices, matches_among
+from physiostat.io.monitors import Channel, is_monitor_file, open_monitor_file
+from physiostat.io.provenance import Provenance
+from physiostat.io.tables import Source, read_table, source_name
+from physiostat.io.values import read_values
+
+TIME = Column(
+    "time_s", "s", ("t", "timestamp", "datetime", "elapsed", "elapsed time", "tid"), kind="time"
+)
+
+
+@dataclass(frozen=True)
+class Signal:
+    """Samples at rising times. A gap is a jump in `time_s`, or NaN in `values`."""
+
+    time_s: np.ndarray
+    values: np.ndarray
+
+    @cached_property
+    def rate_hz(self) -> float:
+        """The usual sampling rate, from the first samples, whose times may be rounded."""
+        steps = np.diff(self.time_s[:2000])
+        return float(1 / steps[steps < 2.5 * np.median(steps)].mean())
+
+    def between(self, start_s: float | None, end_s: float | None) -> "Signal":
+        first = 0 if start_s is None else np.searchsorted(self.time_s, start_s)
+        last = None if end_s is None else np.searchsorted(self.time_s, end_s, "right")
+        return Signal(self.time_s[first:last], self.values[first:last])
+
+    def shifted(self, seconds: float) -> "Signal":
+        return Signal(self.time_s + seconds, self.values) if seconds else self
+
+
+@dataclass(frozen=True)
+class Recording:
+    """The declared channels that a source has.
+
+    table: a tabular source's rows in order of time; with no channel, it is a list of events.
+    origin_s: the date of time 0 in seconds since 1970, where the source has dates.
+    """
+
+    signals: Mapping[str, Signal]
+    provenance: Provenance = field(default_factory=Provenance)
+    table: pl.DataFrame | None = None
+    origin_s: float | None = None
+
+    def offset_from(self, other: "Recording") -> float:
+        """What to add to these times to put them on the clock of `other`."""
+        if self.origin_s is None or other.origin_s is None:
+            return 0.0
+        return self.origin_s - other.origin_s
+
+
+def read_channels(
+    source: Source,
+    channels: Sequence[Column],
+    columns: Mapping[str, str] | None = None,
+    *,
+    by: Sequence[Column] = (),
+) -> Recording:
+    """Read `channels` from a table with `time_s`, or from WFDB, EDF or VitalDB files.
+
+    With `by`, time may restart in each group, and only `table` is filled.
+    """
+    if is_path(source) and is_monitor_file(path := Path(str(source))):
+        try:
+            if by:
+                raise InputError("--by needs a table; this is a monitor's file.")
+            return _read_monitor_file(path, channels, dict(columns or {}))
+        except InputError as error:
+            raise InputError(f"{path.name}: {error}") from None
+    groups = [column.name for column in by]
+    read = read_table(
+        source, [TIME, *channels, *by], columns, incomplete="keep", clock_restarts_by=groups
+    )
+    frame, provenance = _in_time_order(read.frame, groups, read.provenance, source_name(source))
+    signals = {c.name: signal_of(frame, c.name) for c in channels if c.name in frame and not by}
+    return Recording(signals, provenance, frame, read.origin_s)
+
+
+def signal_of(frame: pl.DataFrame, name: str) -> Signal:
+    """A column as a signal. Empty cells are passed over: slower channels leave many."""
+    if frame[name].null_count():
+        frame = frame.select(TIME.name, name).drop_nulls()
+    return Signal(frame[TIME.name].to_numpy(), frame[name].to_numpy())
+
+
+def _in_time_order(
+    frame: pl.DataFrame, groups: list[str], provenance: Provenance, name: str
+) -> tuple[pl.DataFrame, Provenance]:
+    keys = [*groups, TIME.name]
+    if any(frame[key].null_count() for key in keys):
+        timed = frame.drop_nulls(keys)
+        provenance = provenance.leaving_out(f"no {' or '.join(keys)}", frame.height - timed.height)
+        frame = timed
+    if frame.is_empty():
+        raise InputError(f"{name}: no row has a time.")
+    time_s = frame[TIME.name].to_numpy()
+    if not groups and (time_s[1:] > time_s[:-1]).all():
+        return frame, provenance
+    distinct = frame.unique(maintain_order=True)
+    if (clashes := distinct.select(keys).is_duplicated()).any():
+        raise InputError(
+            f"{name}: time {distinct[TIME.name].filter(clashes)[0]:g} s has rows with different "
+            "values. Are the times rounded too coarsely, or does the file hold several "
+            "recordings (see --by)?"
+        )
+    provenance = provenance.leaving_out("a repeated row", frame.height - distinct.height)
+    first_seen = [pl.int_range(pl.len()).alias("__row")]
+    order = pl.col("__row").min().over(groups) if groups else pl.lit(0)
+    ordered = distinct.with_columns(first_seen).with_columns(order.alias("__row"))
+    return ordered.sort("__row", TIME.name).drop("__row"), provenance
+
+
+def _read_monitor_file(path: Path, declared: Sequence[Column], chosen: dict[str, str]) -> Recording:
+    check_choices(declared, chosen)
+    monitor = open_monitor_file(path)
+    signals, provenance = {}, Provenance(inputs=(path,))
+    for column in declared:
+        if match := _find_channel(monitor.channels, column, chosen.get(column.name)):
+            time_s, samples = monitor.channels[match.position].load()
+            try:
+                values = read_values(pl.Series(samples), match, None)
+            except InputError as error:
+                raise InputError(f"channel {match.header!r}: {error}") from None
+            samples = values.series.to_numpy(writable=True)
+            samples[(samples < column.plausible[0]) | (samples > column.plausible[1])] = np.nan
+            signals[column.name] = Signal(time_s, samples)
+            provenance = provenance.noting(*filter(None, [values.note]))
+    return Recording(signals, provenance, None, monitor.origin_s)
+
+
+def _find_channel(channels: Sequence[Channel], column: Column, choice: str | None) -> Match | None:
+    names = list(enumerate(channel.name for channel in channels))
+    without_device = [(position, name.rpartition("/")[2]) for position, name in names]
+    matches = matches_among(column, names, choice) or matches_among(column, without_device, choice)
+    if len(matches) == 1:
+        match = matches[0]
+        unit = match.unit or channels[match.position].unit
+        return Match(column, match.position, channels[match.position].name, unit)
+    if not matches and not column.required and choice is None:
+        return None
+    listed = ", ".join(repr(channel.name) for channel in channels) or "none"
+    raise InputError(
+        f"{'several channels could be' if matches else 'no channel was found for'} {column.name}. "
+        f"The channels are {listed}. Choose with --column {column.name}=CHANNEL."
+    )
