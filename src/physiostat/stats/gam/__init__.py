@@ -1,0 +1,1 @@
+"""Gaussian additive models: splines, terms, REML and prediction."""
