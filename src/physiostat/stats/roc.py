@@ -55,10 +55,23 @@ def _placements(scores: ArrayLike, outcome: ArrayLike) -> tuple[np.ndarray, np.n
     return _share_below(cases, controls), 1 - _share_below(controls, cases)
 
 
-def _variance(of_cases: np.ndarray, of_controls: np.ndarray) -> float:
+def _variance(
+    of_cases: np.ndarray, of_controls: np.ndarray, outcome: ArrayLike, clusters: ArrayLike | None
+) -> float:
     if min(of_cases.size, of_controls.size) < 2:
         return math.nan
-    return float(sum(part.var(ddof=1) / part.size for part in (of_cases, of_controls)))
+    if clusters is None:
+        return float(sum(part.var(ddof=1) / part.size for part in (of_cases, of_controls)))
+    is_case = np.asarray(outcome, dtype=bool)
+    names, cluster = np.unique(np.asarray(clusters), return_inverse=True)
+    variance, sums = 0.0, []
+    for part, member in ((of_cases, cluster[is_case]), (of_controls, cluster[~is_case])):
+        count = np.unique(member).size
+        if count < 2:
+            return math.nan
+        sums.append(np.bincount(member, part - part.mean(), names.size) / part.size)
+        variance += count / (count - 1) * (sums[-1] @ sums[-1])
+    return max(0.0, float(variance + 2 * names.size / (names.size - 1) * (sums[0] @ sums[1])))
 
 
 def auc(scores: ArrayLike, outcome: ArrayLike) -> float:
@@ -67,27 +80,52 @@ def auc(scores: ArrayLike, outcome: ArrayLike) -> float:
     return float(_share_below(np.sort(cases), controls).mean())
 
 
-def delong(scores: ArrayLike, outcome: ArrayLike) -> tuple[float, float]:
+def delong(
+    scores: ArrayLike, outcome: ArrayLike, clusters: ArrayLike | None = None
+) -> tuple[float, float]:
     """The AUC and its variance (DeLong et al. 1988), which is NaN with one case or control.
 
     var = var(case placements) / cases + var(control placements) / controls
+
+    Rows with the same value in `clusters` may be correlated (Obuchowski 1997).
     """
     of_cases, of_controls = _placements(scores, outcome)
-    return float(of_cases.mean()), _variance(of_cases, of_controls)
+    return float(of_cases.mean()), _variance(of_cases, of_controls, outcome, clusters)
 
 
-def auc_interval(scores: ArrayLike, outcome: ArrayLike) -> Estimate:
-    """AUC ± 1.96 DeLong standard errors, kept within 0 to 1, as in pROC."""
-    area, variance = delong(scores, outcome)
+def auc_interval(
+    scores: ArrayLike, outcome: ArrayLike, clusters: ArrayLike | None = None
+) -> Estimate:
+    """AUC ± 1.96 DeLong standard errors, kept within 0 to 1, as in pROC.
+
+    Perfect separation would give an interval of no width; it gets Newcombe's score interval.
+    """
+    area, variance = delong(scores, outcome, clusters)
+    if variance == 0 and area in (0, 1):
+        is_case = np.asarray(outcome, dtype=bool)
+        unit = np.arange(is_case.size) if clusters is None else np.asarray(clusters)
+        bound = _separation_bound(np.unique(unit[is_case]).size, np.unique(unit[~is_case]).size)
+        return Estimate(1.0, bound, 1.0) if area else Estimate(0.0, 0.0, 1 - bound)
     low, high = np.clip(area + np.array([-Z95, Z95]) * math.sqrt(variance), 0, 1)
     return Estimate(area, float(low), float(high))
 
 
-def compare_aucs(first: ArrayLike, second: ArrayLike, outcome: ArrayLike) -> AucComparison:
+def _separation_bound(cases: int, controls: int) -> float:
+    """The lowest AUC that is within 1.96 of its own standard errors of 1 (Newcombe 2006)."""
+    area = np.linspace(0, 1, 10_001)
+    shared = ((cases + controls) / 2 - 1) * ((1 - area) / (2 - area) + area / (1 + area))
+    variance = area * (1 - area) * (1 + shared) / (cases * controls)
+    return float(area[(1 - area) ** 2 <= Z95**2 * variance][0])
+
+
+def compare_aucs(
+    first: ArrayLike, second: ArrayLike, outcome: ArrayLike, clusters: ArrayLike | None = None
+) -> AucComparison:
     """DeLong's test for two scores of the same subjects."""
     pairs = zip(_placements(first, outcome), _placements(second, outcome), strict=True)
     of_cases, of_controls = (one - other for one, other in pairs)
-    difference, se = float(of_cases.mean()), math.sqrt(_variance(of_cases, of_controls))
+    difference = float(of_cases.mean())
+    se = math.sqrt(_variance(of_cases, of_controls, outcome, clusters))
     if se == 0:
         p_value = 1.0 if difference == 0 else math.nan
     else:
@@ -121,6 +159,37 @@ def youden_threshold(scores: ArrayLike, outcome: ArrayLike) -> float:
     curve = roc_curve(scores, outcome)
     youden = curve.sensitivity + curve.specificity
     return float(curve.thresholds[youden >= youden.max() - 1e-12][-1])
+
+
+def weighted_youden_thresholds(
+    scores: np.ndarray, outcome: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """`youden_threshold` for each row of `weights` (resamples × rows) that has both outcomes."""
+    order = np.argsort(scores)
+    ordered, is_case, weights = scores[order], outcome[order], weights[:, order]
+    steps = np.flatnonzero(np.diff(ordered))
+    missed, cleared = (weights * is_case).cumsum(1), (weights * ~is_case).cumsum(1)
+    both = (missed[:, -1] > 0) & (cleared[:, -1] > 0)
+    if not steps.size or not both.any():
+        return np.empty(0)
+    youden = (cleared[both] / cleared[both, -1:] - missed[both] / missed[both, -1:])[:, steps]
+    best = youden >= youden.max(1, keepdims=True) - 1e-12
+    # Rows of weight zero make a run of equal cuts; its middle is the resample's own midpoint.
+    first = best.argmax(1)
+    total = (missed + cleared)[both][:, steps]
+    last = (total <= total[np.arange(first.size), first, None]).sum(1) - 1
+    return (ordered[steps[first]] + ordered[steps[last] + 1]) / 2
+
+
+def grey_zone(scores: ArrayLike, outcome: ArrayLike, level: float = 0.9) -> tuple[float, float]:
+    """The scores from `low` to `high` that settle nothing; NaN if there are none.
+
+    Ruling out below `low` keeps sensitivity at `level`; ruling in above `high`, specificity.
+    """
+    low = threshold_for_sensitivity(scores, outcome, level)
+    mirrored = -np.asarray(scores, dtype=float), ~np.asarray(outcome, dtype=bool)
+    high = -threshold_for_sensitivity(*mirrored, level)
+    return (low, high) if low <= high else (math.nan, math.nan)
 
 
 def threshold_for_sensitivity(scores: ArrayLike, outcome: ArrayLike, sensitivity: float) -> float:

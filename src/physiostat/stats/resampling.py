@@ -1,0 +1,65 @@
+"""The bootstrap over independent units, and bias-corrected, accelerated (BCa) intervals."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from physiostat.stats.estimate import Z95, Estimate
+
+_CELLS_AT_ONCE = 1_000_000
+
+
+def bootstrap_counts(
+    units: int, resamples: int, rng: np.random.Generator, width: int = 0
+) -> Iterator[np.ndarray]:
+    """How often each unit is drawn, in blocks of resamples × units that bound the memory.
+
+    width: the length to which the caller expands each resample, if more than `units`.
+    """
+    block = max(1, _CELLS_AT_ONCE // max(units, width))
+    for start in range(0, resamples, block):
+        rows = min(block, resamples - start)
+        drawn = rng.integers(units, size=(rows, units)) + units * np.arange(rows)[:, None]
+        yield np.bincount(drawn.ravel(), minlength=rows * units).reshape(rows, units).astype(float)
+
+
+def bca_intervals(
+    statistics: Callable[[np.ndarray], np.ndarray],
+    terms: np.ndarray,
+    resamples: int,
+    rng: np.random.Generator,
+    *,
+    widen: bool = False,
+) -> list[Estimate]:
+    """95% BCa intervals (Efron 1987) for statistics that depend on sums over units.
+
+    statistics: maps sums (… × terms) to values (… × statistics).
+    terms: units × terms. Working from sums makes the jackknife linear in the units.
+    widen: take √(n/(n-1)) t(n-1) in place of 1.96, as the bootstrap is too narrow in small
+        samples (Hesterberg 2015).
+    """
+    from scipy.special import ndtr, ndtri, stdtrit
+
+    units, sums = len(terms), terms.sum(0)
+    draws = np.concatenate(
+        [statistics(counts @ terms) for counts in bootstrap_counts(units, resamples, rng)]
+    )
+    z = math.sqrt(units / (units - 1)) * stdtrit(units - 1, 0.975) if widen else Z95
+    intervals = []
+    for value, drawn, left_one_out in zip(
+        statistics(sums), draws.T, statistics(sums - terms).T, strict=True
+    ):
+        influence = left_one_out.mean() - left_one_out
+        if not (np.isfinite(drawn).all() and np.isfinite(influence).all()):
+            intervals.append(Estimate(float(value), math.nan, math.nan))
+            continue
+        tied = np.isclose(drawn, value, rtol=1e-10, atol=0)
+        below = ((drawn < value) & ~tied).mean() + tied.mean() / 2
+        bias = ndtri(np.clip(below, 1 / resamples, 1 - 1 / resamples))
+        spread = (influence**2).sum() ** 1.5
+        acceleration = (influence**3).sum() / (6 * spread) if spread else 0.0
+        shifted = bias + np.array([-z, z])
+        levels = ndtr(bias + shifted / np.maximum(1 - acceleration * shifted, 1e-9))
+        intervals.append(Estimate(float(value), *np.quantile(drawn, levels).tolist()))
+    return intervals
