@@ -1,0 +1,1 @@
+"""A pressure waveform split into its cardiac and respiratory parts."""
