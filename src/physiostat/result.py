@@ -82,15 +82,19 @@ class Result(ABC):
             sections = [*self._sections(), *self._input_section()]
             return render_page(self.title, sections, self.provenance.simulated)
 
-    def save(self, out: str | os.PathLike[str], *, report: bool = True) -> Path:
-        """Write `summary.json`, the tables, any model and `report.html` into the folder `out`."""
+    def files_to_save(self, report: bool = True) -> dict[str, Content]:
+        """What `save` writes beside the summary, by name."""
         files: dict[str, Content] = {f"{name}.csv": rows for name, rows in self.tables().items()}
         files |= self._other_files()
         if model := self._saved_model():
             files["model"] = model.files()
         if report:
             files[REPORT] = self.report()
-        write_results(Path(out), self.summary(), files, self.provenance.inputs)
+        return files
+
+    def save(self, out: str | os.PathLike[str], *, report: bool = True) -> Path:
+        """Write `summary.json`, the tables, any model and `report.html` into the folder `out`."""
+        write_results(Path(out), self.summary(), self.files_to_save(report), self.provenance.inputs)
         return Path(out)
 
     def _input_section(self) -> list[Section]:

@@ -145,3 +145,26 @@ def open_monitor_file(path: Path) -> MonitorFile:
     path = _header_of(path)
     limits.check_limit("bytes", path.stat().st_size, limits.MAX_BYTES, "Split the file.")
     return _OPENERS[path.suffix.lower()](path)
+
+
+def _wfdb_header(path: Path) -> Any:
+    import wfdb
+
+    with contextlib.suppress(*_DAMAGE):  # Reported when the record itself is read.
+        return wfdb.rdheader(str(path.resolve().with_suffix("")))
+    return None
+
+
+def segment_headers(path: Path) -> list[Path]:
+    """The headers that are only parts of the WFDB record at `path`."""
+    names = getattr(_wfdb_header(path), "seg_name", []) if path.suffix == ".hea" else []
+    return [path.with_name(f"{name}.hea") for name in names]
+
+
+def companion_files(path: Path) -> list[Path]:
+    """The files that hold the samples of the WFDB record at `path`."""
+    headers = [
+        _wfdb_header(part) for part in (path, *segment_headers(path)) if part.suffix == ".hea"
+    ]
+    names = {name for header in headers for name in getattr(header, "file_name", None) or []}
+    return [path.parent / name for name in sorted(names)]

@@ -1,1 +1,15 @@
-"""The waveforms area."""
+"""Pulse pressure variation and venous waveforms, by additive models."""
+
+from physiostat.lazy import lazy_names
+
+_HOMES = {
+    "ppv": "analysis",
+    "PpvResult": "ppv_result",
+    "ppv_cohort": "cohort",
+    "CohortResult": "cohort",
+    "PpvStream": "stream",
+    "cvp": "venous.analysis",
+    "simulate": "simulation",
+}
+__all__ = list(_HOMES)
+__getattr__ = lazy_names(__name__, _HOMES)

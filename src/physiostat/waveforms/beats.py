@@ -24,7 +24,7 @@ _SMALLEST_PULSE_MMHG = 3.0
 
 
 def find_beats(pressure: Signal) -> pl.DataFrame:
-    """A row a beat: `time_s` (its diastolic trough), `dia_mmHg`, `sys_mmHg`, `pp_mmHg`, `status`."""
+    """A row a beat: `time_s` (its trough), `dia_mmHg`, `sys_mmHg`, `pp_mmHg`, `status`."""
     if len(pressure.time_s) < 10:
         raise InputError(f"The pressure has only {len(pressure.time_s)} samples.")
     rate_hz = pressure.rate_hz
@@ -61,20 +61,16 @@ def _unbroken(pressure: Signal) -> tuple[np.ndarray, np.ndarray]:
     return arrays[0], arrays[1]
 
 
-def off_line_stretches(pressure: Signal) -> pl.DataFrame:
-    """`start_s, end_s, status` of each flush and zeroing, whether or not beats show in it."""
+def off_line_stretches(pressure: Signal) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """The start and end times of flushes and of zeroings, whether or not beats show in them."""
     time_s, values = _unbroken(pressure)
-    rows = []
+    stretches = {}
     for status, inside in ((FLUSH, values > _FLUSH_MMHG), (ZEROED, values < _ZERO_MMHG)):
         edges = np.flatnonzero(np.diff(inside, prepend=False, append=False))
         start_s, end_s = time_s[edges[::2]], time_s[edges[1::2] - 1]
         lasting = end_s - start_s >= 0.1
-        rows.append(
-            pl.DataFrame({"start_s": start_s[lasting], "end_s": end_s[lasting]}).with_columns(
-                status=pl.lit(status)
-            )
-        )
-    return pl.concat(rows).sort("start_s")
+        stretches[status] = start_s[lasting], end_s[lasting]
+    return stretches
 
 
 @njit(cache=True, nogil=True, inline="always")

@@ -57,7 +57,8 @@ def read_breaths(
             headers = ", ".join(map(repr, locate_columns(source, [TIME])[0]))
             raise InputError(
                 f"{source_name(source)}: its times are too close to be breaths, and none of "
-                f"{headers} is a known signal. Name one with --column paw=HEADER (or flow, co2, resp)."
+                f"{headers} is a known signal. "
+                "Name one with --column paw=HEADER (or flow, co2, resp)."
             )
     if breaths is None or len(breaths.start_s) < 2:
         raise InputError(
@@ -92,18 +93,22 @@ def find_inspirations(signal: Signal, channel: str) -> np.ndarray:
     starts = []
     for fall, rise in zip(falls, rises, strict=False):
         first = max(fall, rise - int(1.5 * rate_hz) - 1)
-        before = values[first : rise + 1]
-        if channel == AIRWAY_FLOW.name:
-            resting = 0.0
-        else:
-            resting = before.min() if channel == IMPEDANCE.name else np.quantile(before, 0.35)
-        foot = (
-            first
-            + np.flatnonzero(before <= max(resting + 0.1 * (before[-1] - resting), before.min()))[
-                -1
-            ]
-        )
+        foot = first + _foot(values[first : rise + 1], channel, rate_hz)
         if time_s[rise] - time_s[max(foot - 1, 0)] < 2 * (rise - foot + 2) / signal.rate_hz:
             starts.append(time_s[foot])
     start_s = np.array(starts)
     return start_s[np.diff(start_s, prepend=-np.inf) >= SHORTEST_BREATH_S]
+
+
+def _foot(rising: np.ndarray, channel: str, rate_hz: float) -> int:
+    """Back from a tenth of the rise, to where the signal last stopped climbing."""
+    if channel == AIRWAY_FLOW.name:
+        resting = 0.0
+    else:
+        resting = rising.min() if channel == IMPEDANCE.name else np.quantile(rising, 0.35)
+    height = rising[-1] - resting
+    foot = int(np.flatnonzero(rising <= max(resting + 0.1 * height, rising.min()))[-1])
+    earliest = max(foot - round(0.14 * rate_hz), 0)
+    while foot > earliest and (rising[foot] - rising[foot - 1]) * rate_hz > 0.15 * height:
+        foot -= 1
+    return foot

@@ -198,6 +198,6 @@ def _arterial(time_s: np.ndarray, beats: pl.DataFrame, dicrotic: float) -> np.nd
         * (_bump(since, 0.42, 0.04) - _bump(since, 0.31, 0.03))
         * np.minimum(1, 8 * (1 - late))
     )
-    shape = np.where(since < _RISE_S, np.sin(np.pi / 2 * since / _RISE_S) ** 1.5, fall)
+    shape = np.where(since < _RISE_S, np.abs(np.sin(np.pi / 2 * since / _RISE_S)) ** 1.5, fall)
     base = trough[index] + late * np.diff(trough, append=trough[-1])[index]
     return base + beats["pp_mmHg"].to_numpy()[index] * shape

@@ -1,0 +1,258 @@
+"""Sliding windows: which beats each uses, whether it can be trusted, and its PPV."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from physiostat.errors import InputError
+from physiostat.io.limits import check_limit
+from physiostat.stats.cycles import Series, in_threads
+from physiostat.stats.estimate import Estimate
+from physiostat.waveforms import beats as quality
+from physiostat.waveforms.beats import OK
+from physiostat.waveforms.classic import classic_ppv
+from physiostat.waveforms.models import PulseFit, default_with_draws, fit_default, fit_published
+from physiostat.waveforms.rate import LONGEST_WINDOW_S, breathing_frequency
+from physiostat.waveforms.rhythm import EARLY, filling_terms, is_irregular
+from physiostat.waveforms.track import AF, SINUS, Settings, Track
+
+MAX_WINDOWS = 200_000
+_FEWEST_BEATS = {SINUS: 12, AF: 20}
+_TOO_FEW = "too few beats"
+_NO_ESTIMATE = Estimate(math.nan, math.nan, math.nan)
+
+
+@dataclass(frozen=True)
+class Window:
+    """`used` indexes the track's beats, and `position` is theirs in the breath."""
+
+    track: Track
+    start_s: float
+    end_s: float
+    used: np.ndarray
+    status: str = OK
+    model: str = SINUS
+    position: np.ndarray | None = None
+    breath_s: float = math.nan
+    breaths_from: str | None = None
+    n_outliers: int = 0
+    ppv_pct: Estimate = _NO_ESTIMATE
+
+    def column(self, name: str) -> np.ndarray:
+        return self.track.numbers[name][self.used]
+
+    def series(self) -> Series:
+        covariates = np.empty((len(self.used), 0))
+        if self.model == AF:
+            covariates = filling_terms(self.column("rr0_s"), self.column("rr1_s"))
+        position = np.empty(0) if self.position is None else self.position
+        return Series(self.column("time_s"), position, self.column("pp_mmHg"), covariates)
+
+    def fit_in_full(self, settings: Settings) -> PulseFit:
+        """The fit with draws of its curve, which the table of windows does not keep."""
+        if not settings.published:
+            return default_with_draws(self.series(), settings.seed)
+        intervals_s = np.column_stack([self.column("rr0_s"), self.column("rr1_s")])
+        return fit_published(
+            self.series(), intervals_s if self.model == AF else None, settings.seed
+        )
+
+
+def window_bounds(first_s: float, last_s: float, settings: Settings) -> list[tuple[float, float]]:
+    """Whole windows from `first_s` on; one shorter window if there is no room for a whole one."""
+    if settings.window_s is None or last_s - first_s < settings.window_s:
+        return [(first_s, last_s)]
+    count = int((last_s - first_s - settings.window_s + 1e-6) / settings.step_s) + 1
+    check_limit(
+        "windows", count, MAX_WINDOWS, "Is a time wrong? If not, raise --step or set --end."
+    )
+    return [nth_bounds(first_s, index, settings) for index in range(count)]
+
+
+def nth_bounds(first_s: float, index: int, settings: Settings) -> tuple[float, float]:
+    start_s = first_s + index * settings.step_s
+    return round(start_s, 6), round(start_s + (settings.window_s or 0), 6)
+
+
+def analyse_windows(
+    spans: Sequence[tuple[Track, float, float]], settings: Settings, jobs: int | None = None
+) -> list[Window]:
+    """A finished window for each (track, start, end)."""
+    windows = [_choose_beats(*span, settings) for span in spans]
+    windows = in_threads(
+        lambda batch: [_place_in_breath(w) if w.status == OK else w for w in batch], windows, jobs
+    )
+    pending = [index for index, window in enumerate(windows) if window.status == OK]
+    if settings.published:
+        for index in pending:
+            windows[index] = replace(
+                windows[index], ppv_pct=windows[index].fit_in_full(settings).ppv_pct
+            )
+        return windows
+    for last_round in (False, False, True):
+        fits = fit_default([windows[index].series() for index in pending], settings.seed, jobs)
+        refit = []
+        for index, fit in zip(pending, fits, strict=True):
+            screened = None if last_round else _without_outliers(windows[index], fit)
+            windows[index] = screened or _judged(windows[index], fit)
+            refit += [index] if screened and screened.status == OK else []
+        pending = refit
+    return windows
+
+
+def _choose_beats(track: Track, start_s: float, end_s: float, settings: Settings) -> Window:
+    rows = slice(*track.numbers["time_s"].searchsorted([start_s, end_s]))
+    rr0_s, rhythm = track.numbers["rr0_s"][rows], track.labels["rhythm"][rows]
+    sound = track.labels["status"][rows] == OK
+    model = settings.model
+    if model == "auto":
+        model = AF if is_irregular(rr0_s) else SINUS
+    usable = sound & (
+        np.isfinite(rr0_s + track.numbers["rr1_s"][rows]) if model == AF else rhythm == OK
+    )
+    used = rows.start + np.flatnonzero(usable)
+    status = OK if track.pressure is None else _signal_fault(track, rows, start_s, end_s)
+    if status == OK and model == SINUS:
+        if settings.published:
+            status = "ectopic beats" if np.count_nonzero(rhythm == EARLY) >= 3 else OK
+        elif len(used) < 0.65 * np.count_nonzero(sound):
+            status = "ectopic beats"
+    if status == OK and len(used) < _FEWEST_BEATS[model]:
+        status = _TOO_FEW
+    if status == OK and model == AF and np.ptp(track.numbers["rr0_s"][used]) < 0.02:
+        status = "too regular for the AF model"
+    return Window(track, start_s, end_s, used, status, model)
+
+
+def _signal_fault(track: Track, rows: slice, start_s: float, end_s: float) -> str:
+    assert track.pressure is not None
+    for status, (starts_s, ends_s) in track.stretch_edges.items():
+        if starts_s.searchsorted(end_s) > ends_s.searchsorted(start_s):
+            return status
+    statuses = track.labels["status"][rows]
+    faults = Counter(statuses[statuses != OK].tolist())
+    # Clipping takes the largest beats, which are the ones that PPV is made of.
+    for status, most in ((quality.FLUSH, 0), (quality.ZEROED, 0), (quality.SATURATED, 1)):
+        if faults[status] > most:
+            return status
+    intervals_s = track.numbers["rr0_s"][rows]
+    if np.nansum(intervals_s) >= 0.8 * (end_s - start_s) - 2:
+        return OK
+    samples = track.pressure.between(start_s, end_s)
+    if np.isfinite(samples.values).sum() < 0.9 * (end_s - start_s) * track.pressure.rate_hz:
+        return quality.GAP
+    return faults.most_common(1)[0][0] if faults.total() > 2 else quality.NO_PULSE
+
+
+def _place_in_breath(window: Window) -> Window:
+    track = window.track
+    if "resp_pos" in track.numbers:
+        placed = _with_known_breaths(window)
+        if placed.status == OK or not track.breaths_are_a_guess:
+            return placed
+    if window.end_s - window.start_s > LONGEST_WINDOW_S:
+        raise InputError(
+            f"The breathing rate can be found from the pressure only in windows of up to "
+            f"{LONGEST_WINDOW_S:.0f} s. Shorten --window, or give --resp or --rr."
+        )
+    series = window.series()
+    diastolic = window.column("dia_mmHg") if "dia_mmHg" in track.numbers else None
+    frequency_hz = breathing_frequency(series, diastolic, track.pressure)
+    if isinstance(frequency_hz, str):
+        return replace(window, status=frequency_hz)
+    position = (series.time_s - window.start_s) * frequency_hz % 1
+    return _if_enough_breaths(
+        replace(window, position=position, breath_s=1 / frequency_hz, breaths_from="the pressure")
+    )
+
+
+def _with_known_breaths(window: Window) -> Window:
+    known = np.isfinite(window.column("resp_pos"))
+    if np.count_nonzero(known) < max(0.7 * len(known), _FEWEST_BEATS[window.model]):
+        return replace(window, status="breaths not known")
+    placed = replace(window, used=window.used[known])
+    position = placed.column("resp_pos")
+    if "breath_s" in window.track.numbers:
+        lengths_s = np.sort(placed.column("breath_s"))
+        breath_s = lengths_s[len(lengths_s) // 2]
+        if np.count_nonzero(np.abs(lengths_s / breath_s - 1) > 0.3) > 0.2 * len(lengths_s):
+            return replace(window, status="irregular breathing")
+    else:
+        speeds = np.sort(np.diff(position) % 1 / np.diff(placed.column("time_s")))
+        breath_s = 1 / max(speeds[len(speeds) // 2], 1e-9)
+    return _if_enough_breaths(
+        replace(
+            placed,
+            position=position,
+            breath_s=float(breath_s),
+            breaths_from=window.track.breaths_from,
+        )
+    )
+
+
+def _if_enough_breaths(window: Window) -> Window:
+    enough = np.ptp(window.column("time_s")) >= 2 * window.breath_s
+    return window if enough else replace(window, status="fewer than two breaths")
+
+
+def _without_outliers(window: Window, fit: PulseFit) -> Window | None:
+    """The window less the beats that lie far from its fit; None if there are none."""
+    if window.track.pressure is None or window.position is None:
+        return None
+    distance = np.abs(fit.parts.residuals)
+    robust_sd = 1.4826 * np.sort(distance)[len(distance) // 2]
+    keep = distance < max(5 * robust_sd, 0.06 * fit.parts.level, 0.6 * distance.max())
+    if keep.all():
+        return None
+    return replace(
+        window,
+        used=window.used[keep],
+        position=window.position[keep],
+        n_outliers=window.n_outliers + int(np.count_nonzero(~keep)),
+        status=OK if np.count_nonzero(keep) >= _FEWEST_BEATS[window.model] else _TOO_FEW,
+    )
+
+
+def _judged(window: Window, fit: PulseFit) -> Window:
+    ppv_pct = fit.ppv_pct
+    if np.ptp(fit.parts.trend) > 0.35 * fit.parts.level:
+        return replace(window, status="unstable pulse pressure")
+    if not ppv_pct.high - ppv_pct.low <= max(10.0, 0.75 * ppv_pct.estimate):
+        return replace(window, status="too uncertain")
+    return replace(window, ppv_pct=ppv_pct)
+
+
+def window_table(windows: Sequence[Window]) -> pl.DataFrame:
+    """The rows of `windows.csv`. A window that is not `ok` has no number."""
+
+    def row(window: Window) -> tuple[object, ...]:
+        ppv_pct, ok = window.ppv_pct, window.status == OK
+        classic = math.nan
+        if ok and window.model == SINUS:
+            classic = classic_ppv(
+                window.column("time_s"), window.column("pp_mmHg"), window.breath_s
+            )
+        return (
+            *(window.start_s, window.end_s, len(window.used)),
+            60 / window.breath_s if ok else math.nan,
+            *(ppv_pct.estimate, ppv_pct.low, ppv_pct.high, classic, window.status),
+            *((window.model, window.breaths_from) if ok else (None, None)),
+            window.n_outliers,
+        )
+
+    numbers = ("rr_per_min", "ppv_pct", "ppv_low_pct", "ppv_high_pct", "ppv_classic_pct")
+    schema = pl.Schema(
+        [
+            *((name, pl.Float64) for name in ("start_s", "end_s")),
+            ("n_beats", pl.Int64),
+            *((name, pl.Float64) for name in numbers),
+            *((name, pl.String) for name in ("status", "model", "breaths_from")),
+            ("n_outliers", pl.Int64),
+        ]
+    )
+    table = pl.DataFrame([row(window) for window in windows], schema=schema, orient="row")
+    return table.with_columns(pl.col(numbers).fill_nan(None).round(4))
