@@ -38,7 +38,7 @@ def fit_gam(
         raise InputError(f"ar1 is {ar1!r}; it must be 'estimate' or a correlation.")
     if ar1 != "estimate":
         check_range("ar1", ar1, -MAX_AR1, MAX_AR1)
-    terms = _with_level_means(terms)
+    terms = with_level_means(terms)
     variables = read_variables(data, terms)
     response = np.asarray(y, dtype=float)
     n = len(next(iter(variables.values())))
@@ -82,13 +82,13 @@ def fit_gam(
         posterior=posterior,
         coef_edf=edf,
         sp={term.name: sp[owners == term.name] for term in terms},
-        scale=float(rss / max(n - gamma * edf.sum(), 1e-9 * n)),
+        scale=float(rss / max(n - edf.sum(), 1e-9 * n)),
         ar1=float(np.tanh(optimum.theta[-1]) if ar1 == "estimate" else ar1),
         converged=optimum.converged,
     )
 
 
-def _with_level_means(terms: Sequence[Term]) -> list[Term]:
+def with_level_means(terms: Sequence[Term]) -> list[Term]:
     """Curves by level are centred, so the levels need means of their own."""
     if not terms or not all(isinstance(term, Term) for term in terms):
         raise InputError("terms must be a list of one or more terms, such as [Cubic('time_s')].")

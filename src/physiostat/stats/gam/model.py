@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from physiostat.errors import InputError, check_choice
 from physiostat.stats.gam.blocks import Block, Data, take_rows
 from physiostat.stats.gam.splines import dense
-from physiostat.stats.gam.terms import Term
+from physiostat.stats.gam.terms import Factor, Term
 from physiostat.stats.marginal import PenalisedFit
 
 INTERCEPT = "intercept"
@@ -113,6 +113,10 @@ class AdditiveFit:
             variance[rows] = np.einsum("ij,ij->i", design @ covariance, design)
         return np.sqrt(np.maximum(variance, 0))
 
+    def chosen(self, terms: Choice) -> list[Term]:
+        """The terms that a choice names."""
+        return [term for term in self.terms if term.name in self._names(terms)]
+
     def _names(self, terms: Choice) -> list[str]:
         known = [INTERCEPT, *(term.name for term in self.terms)]
         names = known if terms is None else [terms] if isinstance(terms, str) else list(terms)
@@ -121,7 +125,11 @@ class AdditiveFit:
         return names
 
     def _read(self, data: Mapping[str, ArrayLike], names: Sequence[str]) -> tuple[Data, int]:
-        variables = read_variables(data, [term for term in self.terms if term.name in names])
+        variables = read_variables(data, self.chosen(names))
+        factors = {term.name for term in self.terms if isinstance(term, Factor)} & set(variables)
+        for block, _ in self.blocks:
+            if block.term in factors:
+                block.rows(variables)  # Refuses a level that the model has not seen.
         return variables, max(map(len, variables.values()), default=1)
 
 

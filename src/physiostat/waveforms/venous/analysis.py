@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Literal
 
-import numpy as np
-
 from physiostat.errors import InputError, check_range, is_published
 from physiostat.io.tables import Source
 from physiostat.waveforms.venous.inputs import read_inputs
@@ -52,15 +50,12 @@ def cvp(
         if resp is not None:
             raise InputError("Give --resp or --rr, not both.")
     spans = _spans(start_s, end_s, compare_s)
-    whole = min(span[0] for span in spans), max(span[1] for span in spans)
-    inputs = read_inputs(source, qrs, resp, columns or {}, whole, rr_per_min is None)
+    inputs = read_inputs(source, qrs, resp, columns or {}, spans, rr_per_min is None)
 
     sections, provenance, outside = [], inputs.provenance, len(inputs.pressure.time_s)
     for span in tracked(spans, "Fitting", len(spans)):
         outside -= len(inputs.pressure.between(*span).time_s)
         samples = place_samples(inputs, span, rr_per_min)
-        if np.ptp(samples["cvp_mmHg"]) == 0:
-            raise InputError("The pressure has the same value throughout the section.")
         samples = samples if published else screened(samples)
         sections.append(SectionFit.of(samples, settings, seed))
         provenance += samples.provenance

@@ -25,9 +25,16 @@ def _draw(axes: "Axes", curve: pl.DataFrame, colour: str = BLUE, label: str | No
 
 
 def six_panels(section: SectionFit) -> "Figure":
-    figure, placeholder = new_figure(height=8.6)
+    figure, placeholder = new_figure(height=9.2)
     placeholder.remove()
-    panels = figure.subplot_mosaic("aa;bc;de;ff", height_ratios=[0.8, 1, 1, 1])
+    # Fixed margins: a layout engine would draw everything twice.
+    figure.set_layout_engine(None)
+    margins = {"left": 0.07, "right": 0.985, "top": 0.97, "bottom": 0.055}
+    panels = figure.subplot_mosaic(
+        "aa;bc;de;ff",
+        height_ratios=[0.8, 1, 1, 1],
+        gridspec_kw={**margins, "hspace": 0.52, "wspace": 0.2},
+    )
     fitted = section.fitted
     shown = fitted.filter(pl.col("time_s") <= section.span_s[0] + SHOWN_S)
     gaps = np.flatnonzero(section.samples.starts[1 : shown.height]) + 1
@@ -73,8 +80,10 @@ def _interaction(axes: "Axes", section: SectionFit) -> None:
         vmax=reach,
         interpolation="bilinear",
     )
-    axes.figure.colorbar(image, label="mmHg", pad=0.02)
-    axes.set(title="d  Interaction", xlabel=_AXES["cardiac"], ylabel="Position in the breath")
+    axes.figure.colorbar(image, pad=0.02, fraction=0.07)
+    axes.set(
+        title="d  Interaction (mmHg)", xlabel=_AXES["cardiac"], ylabel="Position in the breath"
+    )
     axes.grid(False)
 
 

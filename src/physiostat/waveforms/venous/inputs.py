@@ -1,11 +1,12 @@
 """The pressure, with the heartbeats and breaths that time it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from physiostat.errors import InputError
+from physiostat.io.columns import Column
 from physiostat.io.provenance import Provenance
 from physiostat.io.signals import TIME, Recording, Signal, read_channels
 from physiostat.io.tables import Source, locate_columns, source_name
@@ -40,12 +41,12 @@ def read_inputs(
     qrs: Source | None,
     resp: Source | None,
     columns: Mapping[str, str],
-    span_s: tuple[float, float],
+    spans_s: Sequence[tuple[float, float]],
     wants_breaths: bool,
 ) -> Inputs:
     """Heartbeats and breaths come from their own files if given, or else from `source`.
 
-    span_s: the times that will be analysed; events are sought only around them.
+    spans_s: the sections that will be analysed; events are sought only around them.
     """
     heart = {c.name: columns[c.name] for c in _HEART_CHANNELS if c.name in columns}
     lungs = {c.name: columns[c.name] for c in BREATH_CHANNELS if c.name in columns}
@@ -59,7 +60,13 @@ def read_inputs(
     else:
         elsewhere |= lungs
     main = _read_main(source, channels, {k: v for k, v in columns.items() if k not in elsewhere})
-    provenance, span_s = main.provenance, (span_s[0] - _MARGIN_S, span_s[1] + _MARGIN_S)
+    pressure, provenance = main.signals[CVP.name], main.provenance
+    for span_s in spans_s:
+        if np.isfinite(pressure.between(*span_s).values).sum() < 100:
+            whole_s = pressure.time_s
+            runs = f"; it runs from {whole_s[0]:g} to {whole_s[-1]:g} s" if len(whole_s) else ""
+            raise InputError(f"The pressure has fewer than 100 samples in the section{runs}.")
+    span_s = min(spans_s)[0] - _MARGIN_S, max(spans_s)[1] + _MARGIN_S
     if main.table is not None:
         empty = main.table[CVP.name].null_count() - sum(
             count for reason, count in provenance.left_out.items() if CVP.name in reason
@@ -84,10 +91,10 @@ def read_inputs(
         provenance += breaths.provenance
     elif wants_breaths:
         breaths = breaths_in(nearby)
-    return Inputs(main.signals[CVP.name], heartbeats, breaths, provenance)
+    return Inputs(pressure, heartbeats, breaths, provenance)
 
 
-def _read_main(source: Source, channels: list, columns: dict[str, str]) -> Recording:
+def _read_main(source: Source, channels: list[Column], columns: dict[str, str]) -> Recording:
     """The arterial pressure can be both the waveform to split and the source of heartbeats."""
     header = columns.get(CVP.name, "").partition(":")[0]
     if not header or ABP.unit_named_by(header) is None or ABP.name in columns:

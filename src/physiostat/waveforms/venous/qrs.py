@@ -72,6 +72,12 @@ def _without_intruders(time_s: np.ndarray, shapes: np.ndarray) -> np.ndarray:
     return time_s
 
 
+def _is_spike_then_complex(energy: np.ndarray, detail: np.ndarray, first: int, second: int) -> bool:
+    """A pacemaker's spike is far sharper than the complex that it brings on."""
+    spike = detail[first] > 1.3 * energy[first] and detail[second] < 0.8 * energy[second]
+    return bool(spike and energy[second] > 0.55 * energy[first])
+
+
 def _complexes(
     time_s: np.ndarray, energy: np.ndarray, detail: np.ndarray, rate_hz: float
 ) -> np.ndarray:
@@ -89,7 +95,9 @@ def _complexes(
     kept: list[int] = []
     for peak in peaks:
         since_s = time_s[peak] - time_s[kept[-1]] if kept else np.inf
-        if since_s < _REFRACTORY_S:
+        if since_s < _T_WAVE_S and _is_spike_then_complex(energy, detail, kept[-1], peak):
+            kept[-1] = peak
+        elif since_s < _REFRACTORY_S:
             if energy[peak] > energy[kept[-1]]:
                 kept[-1] = peak
         elif since_s > _T_WAVE_S or all(f[peak] > 0.55 * f[kept[-1]] for f in (energy, detail)):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from physiostat.report.page import Block, Caution, KeyFigures, Plot, Rows, Section
+from physiostat.report.page import Block, Caution, KeyFigures, Plot, Rows, Section, cell_text
 from physiostat.result import Result
 from physiostat.stats.estimate import Estimate
 from physiostat.waveforms.venous import figures
@@ -167,7 +167,7 @@ class CvpResult(Result):
             f"{order}: {section_label(s)}": [f"{value:.2f}" for value in s.measures.values()]
             for order, s in zip(("First", "Second"), self.sections, strict=True)
         }
-        changes = {f"{_LABELS[n]}: change (mmHg)": f"{e:+.2f}" for n, e in self.changes.items()}
+        changes = {f"{_LABELS[n]}: change (mmHg)": f"{e:.2f}" for n, e in self.changes.items()}
         return [
             KeyFigures(changes),
             f"{meaning} The intervals describe these two sections; pressure also drifts by itself "
@@ -191,11 +191,10 @@ class CvpResult(Result):
         )
 
     def _details(self) -> list[Block]:
-        rows = [
-            {"Section": section_label(section), **{_DETAILS[n]: found[n] for n in _DETAILS}}
-            for section in self.sections
-            for found in [section.findings()]
-        ]
+        rows = {"Section": list(_DETAILS.values())}
+        for section in self.sections:
+            found = section.findings()
+            rows[section_label(section)] = [cell_text(found[name]) for name in _DETAILS]
         sources = (
             f"Heartbeats came from the {self.heartbeat_source}, and breaths from the "
             f"{self.sections[0].samples.breath_source}. The P wave is taken to be 150 ms before "

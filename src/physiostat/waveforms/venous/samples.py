@@ -65,14 +65,11 @@ def _too_few(found: str, least: int, provenance: Provenance) -> str:
 
 
 def place_samples(inputs: Inputs, span_s: tuple[float, float], rr_per_min: float | None) -> Samples:
-    pressure, whole_s = inputs.pressure.between(*span_s), inputs.pressure.time_s
+    pressure = inputs.pressure.between(*span_s)
     time_s = pressure.time_s
-    if np.isfinite(pressure.values).sum() < 100:
-        runs = (
-            f"; the recording runs from {whole_s[0]:g} to {whole_s[-1]:g} s" if len(whole_s) else ""
-        )
-        raise InputError(f"The section has fewer than 100 pressure samples{runs}.")
     check_limit("samples in a section", len(time_s), MAX_SAMPLES, "Use --start and --end.")
+    if np.nanmin(pressure.values) == np.nanmax(pressure.values):
+        raise InputError("The pressure has the same value throughout the section.")
     if not LOWEST_RATE_HZ <= pressure.rate_hz <= 20_000:
         raise InputError(
             f"The pressure has {pressure.rate_hz:.3g} samples a second; it needs at least "
@@ -86,15 +83,14 @@ def place_samples(inputs: Inputs, span_s: tuple[float, float], rr_per_min: float
     usual_s = float(np.median(np.diff(inside_s)))
     breaths = inputs.breaths or steady_breaths(pressure, usual_s, rr_per_min)
     edges_s = np.concatenate([[np.nan], onset_s, [onset_s[-1] + usual_s, np.nan]])
-    # The nanosecond keeps a sample that falls on an onset in that beat, despite rounding.
-    beat = np.searchsorted(edges_s[1:-1], time_s + 1e-9, "right")
+    beat = np.searchsorted(edges_s[1:-1], time_s, "right")
     position, breath_s = breaths.locate(time_s)
     frame = pl.DataFrame(
         {
             "time_s": time_s,
             "cvp_mmHg": pressure.values,
             # Knots follow the distinct values, which rounding error must not multiply.
-            "cardiac_s": np.abs(time_s - edges_s[beat]).round(6),
+            "cardiac_s": (time_s - edges_s[beat]).round(6),
             "resp_pos": position.round(8),
             "beat": beat,
             "beat_s": edges_s[beat + 1] - edges_s[beat],
