@@ -1,0 +1,1 @@
+"""Synthetic rows with differential privacy, as the background of SHAP values."""
