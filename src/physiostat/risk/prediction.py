@@ -1,0 +1,108 @@
+"""`risk predict`: score a table with a saved model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from physiostat.errors import InputError
+from physiostat.io.columns import Column
+from physiostat.io.tables import Source, read_table
+from physiostat.report.page import KeyFigures, Plot, Rows, Section
+from physiostat.result import Result
+from physiostat.risk.columns import feature_matrix
+from physiostat.risk.figures import risk_histogram
+from physiostat.risk.model import ModelSource, RiskModel, open_model
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Predictions(Result):
+    """`predictions` has a row for each input row, in order."""
+
+    title = "Predicted risks"
+    model: RiskModel
+    predictions: pl.DataFrame
+
+    def tables(self) -> dict[str, pl.DataFrame]:
+        return {"predictions": self.predictions}
+
+    def _findings(self) -> dict[str, Any]:
+        return {
+            "outcome": self.model.outcome,
+            "n": self.predictions.height,
+            "mean_risk": self.predictions["risk"].mean(),
+            "high_risk": self.predictions["high_risk"].sum(),
+            "threshold": self.model.threshold,
+            "rows_with_missing_values": (self.predictions["missing_features"] > 0).sum(),
+        }
+
+    def _headline(self) -> list[str]:
+        found = self._findings()
+        return [
+            f"{found['n']:,} rows; mean risk {found['mean_risk']:.1%}; "
+            f"{found['high_risk']:,} at high risk ({found['threshold']:.1%} or more)"
+        ]
+
+    def _figure(self) -> "Figure":
+        return risk_histogram(self.predictions["risk"].to_numpy(), self.model.threshold)
+
+    def _sections(self) -> list[Section]:
+        model, found = self.model, self._findings()
+        key = {
+            "Patients": f"{found['n']:,}",
+            "Mean risk": f"{found['mean_risk']:.1%}",
+            f"At high risk ({model.threshold:.1%} or more)": f"{found['high_risk']:,}",
+            "With missing values": f"{found['rows_with_missing_values']:,}",
+        }
+        names = {"row": "Row", "id": "ID", "risk": "Risk (%)", "high_risk": "High risk"}
+        shown = self.predictions.with_columns(pl.col("risk") * 100).rename(
+            names | {"missing_features": "Missing features"}, strict=False
+        )
+        about = (
+            f"The outcome is {model.outcome}. The model was fitted to {model.rows:,} rows and "
+            f"validated by {model.validated_by}: AUROC {model.validation['auroc']:.2f}."
+        )
+        plot = Plot(self._figure(), "The predicted risks.")
+        return [Section(model.title, [KeyFigures(key), about, plot, Rows(shown, most=20)])]
+
+
+def predict(
+    model: ModelSource,
+    source: Source,
+    *,
+    columns: Mapping[str, str] | None = None,
+    id_column: str | None = None,
+) -> Predictions:
+    """The risk of each row. Cells may be blank, but each of the model's columns must be there.
+
+    id_column: a column to copy to the output, as `id`.
+    """
+    opened = open_model(model)
+    declared = [feature.column() for feature in opened.features]
+    declared += [Column(id_column, kind="text")] if id_column else []
+    table = read_table(source, declared, columns, incomplete="keep")
+    x, faults = feature_matrix(table.frame, opened.features)
+    for feature, values in zip(opened.features, x.T, strict=True):
+        given = table.frame[feature.name].drop_nulls()
+        if len(feature.levels) == 2 and given.n_unique() > 1 and np.isnan(values).all():
+            raise InputError(
+                f"{feature.name} holds {given[0][:30]!r}; "
+                f"the model knows {' and '.join(feature.levels)}."
+            )
+    risk = opened.risk(x)
+    predictions = pl.DataFrame(
+        {
+            "row": np.arange(1, len(x) + 1),
+            **({"id": table.frame[id_column]} if id_column else {}),
+            "risk": risk,
+            "high_risk": risk >= opened.threshold,
+            "missing_features": np.isnan(x).sum(axis=1),
+        }
+    )
+    provenance = opened.provenance + table.provenance + faults
+    return Predictions(model=opened, predictions=predictions, provenance=provenance)

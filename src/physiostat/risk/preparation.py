@@ -1,0 +1,183 @@
+"""From a feature matrix to what an algorithm sees: one-hot coding, scaling, MICE and PCA.
+
+Everything here is fitted to training rows and holds only aggregates.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from physiostat.risk.columns import SMALLEST_GROUP
+
+MICE_SWEEPS = 10
+PCA_VARIANCE = 0.95
+_MOST_CODES = 7
+_IMPUTED_SDS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """Column j is feature `source[j]`, or whether that equals `level[j]` (NaN: the number itself).
+
+    known: (features, most levels) marks the levels that training saw often enough; any other
+        counts as missing. A number's row is all False.
+    limits: (2, columns); numbers beyond them are drawn in.
+    """
+
+    source: np.ndarray
+    level: np.ndarray
+    known: np.ndarray
+    limits: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        values = x[:, self.source]
+        missing = np.isnan(values)
+        for j in np.flatnonzero(self.known.any(axis=1)[self.source]):
+            missing[:, j] = ~np.isin(values[:, j], np.flatnonzero(self.known[self.source[j]]))
+        coded = np.where(np.isnan(self.level), np.clip(values, *self.limits), values == self.level)
+        return np.where(missing, np.nan, (coded - self.centre) / self.scale)
+
+
+def _limits(values: np.ndarray) -> tuple[float, float]:
+    """The central 99%, rounded outwards so that a limit is no patient's own value."""
+    tail = min(0.25, max(0.005, 2 / len(values)))
+    low, high = np.quantile(values, [tail, 1 - tail])
+    if low == high:
+        return -np.inf, np.inf
+    step = 10 ** np.floor(np.log10((high - low) / 5))
+    return np.floor(low / step) * step, np.ceil(high / step) * step
+
+
+def _centre_and_scale(values: np.ndarray, robust: bool) -> tuple[float, float]:
+    low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
+    spread = values.std() or 1.0
+    return (median, (high - low) or spread) if robust else (values.mean(), spread)
+
+
+def fit_coding(
+    x: np.ndarray, level_counts: np.ndarray, kept: np.ndarray, *, robust: bool, tamed: bool
+) -> Coding:
+    """Code the `kept` features. A category's commonest level is its reference.
+
+    tamed: draw in extreme numbers; and since a few small whole numbers may be codes rather than
+        amounts, give the inner ones indicators too.
+    """
+    known = np.zeros((x.shape[1], max(1, level_counts.max())), dtype=bool)
+    unlimited, columns = (-np.inf, np.inf), []
+    for j in kept:
+        values = x[~np.isnan(x[:, j]), j]
+        distinct, counts = np.unique(values, return_counts=True)
+        levels = distinct[counts >= SMALLEST_GROUP]
+        if level_counts[j]:
+            known[j, levels.astype(int)] = True
+            levels = levels[levels != distinct[counts.argmax()]] if len(levels) else levels
+        elif len(values) >= SMALLEST_GROUP:
+            limits = _limits(values) if tamed else unlimited
+            columns.append((j, np.nan, *limits, *_centre_and_scale(values.clip(*limits), robust)))
+            may_be_codes = tamed and len(distinct) <= _MOST_CODES and (distinct % 1 == 0).all()
+            levels = levels[1:-1] if may_be_codes else levels[:0]
+        columns += [(j, level, *unlimited, 0.0, 1.0) for level in levels]
+    table = np.array(columns).reshape(-1, 6).T.copy()
+    return Coding(table[0].astype(np.int64), table[1], known, table[2:4], table[4], table[5])
+
+
+@dataclass(frozen=True, eq=False)
+class Imputer:
+    """Chained equations: a missing column j becomes mean[j] + (row − mean) · slopes[:, j].
+
+    Every column has an equation, as any may be missing at a new site.
+    """
+
+    mean: np.ndarray
+    slopes: np.ndarray
+    limits: np.ndarray
+
+    def __call__(self, coded: np.ndarray) -> np.ndarray:
+        missing = np.isnan(coded)
+        centred = np.where(missing, 0.0, coded - self.mean)
+        gaps = [(j, np.flatnonzero(missing[:, j])) for j in np.flatnonzero(missing.any(axis=0))]
+        low, high = self.limits - self.mean
+        for _ in range(MICE_SWEEPS):
+            for j, rows in gaps:
+                centred[rows, j] = (centred[rows] @ self.slopes[:, j]).clip(low[j], high[j])
+        return centred + self.mean
+
+
+def fit_imputer(coded: np.ndarray, coding: Coding) -> Imputer:
+    """Ridge regressions of each feature on the others, from cross-products."""
+    missing = np.isnan(coded)
+    count = np.maximum((~missing).sum(axis=0), 1)
+    mean = np.nansum(coded, axis=0) / count
+    centred = np.where(missing, 0.0, coded - mean)
+    variance = (centred**2).sum(axis=0) / count
+    reach = np.outer([-_IMPUTED_SDS, _IMPUTED_SDS], np.sqrt(variance))
+    limits = np.where(np.isnan(coding.level), mean + reach, [[0.0], [1.0]])
+    blocks = [np.flatnonzero(coding.source == source) for source in np.unique(coding.source)]
+    gaps = [np.flatnonzero(missing[:, block[0]]) for block in blocks]
+    slopes = np.zeros((len(mean), len(mean)))
+    ridge = np.diag(SMALLEST_GROUP * variance + 1e-9)
+    products = centred.T @ centred
+    for _ in range(MICE_SWEEPS):
+        for block, rows in zip(blocks, gaps, strict=True):
+            if len(rows):
+                absent = centred[rows]
+                products -= absent.T @ absent
+                slopes[:, block] = _regress(np.linalg.inv(products + ridge), block)
+                guess = absent @ slopes[:, block]
+                absent[:, block] = guess.clip(*(limits - mean)[:, block])
+                centred[rows] = absent
+                products += absent.T @ absent
+    precision = np.linalg.inv(products + ridge)
+    for block, rows in zip(blocks, gaps, strict=True):
+        if not len(rows):
+            slopes[:, block] = _regress(precision, block)
+    return Imputer(mean, slopes, limits)
+
+
+def _regress(precision: np.ndarray, block: np.ndarray) -> np.ndarray:
+    """Slopes of the `block` columns on all others: −P[:, b] P[b, b]⁻¹."""
+    slopes = -precision[:, block] @ np.linalg.inv(precision[np.ix_(block, block)])
+    slopes[block] = 0
+    return slopes
+
+
+def variance_inflation(complete: np.ndarray) -> np.ndarray:
+    """1 / (1 − R²) of each column on the others."""
+    centred = complete - complete.mean(axis=0)
+    norms = np.linalg.norm(centred, axis=0)
+    unit = centred / np.where(norms > 1e-9, norms, np.inf)
+    correlation = unit.T @ unit
+    np.fill_diagonal(correlation, 1 + 1e-9)
+    return np.diag(np.linalg.inv(correlation))
+
+
+def principal_axes(complete: np.ndarray) -> np.ndarray:
+    """The fewest principal components that hold 95% of the variance, as columns."""
+    centred = complete - complete.mean(axis=0)
+    variances, axes = np.linalg.eigh(centred.T @ centred)
+    held = np.cumsum(variances[::-1])
+    return axes[:, ::-1][:, : np.searchsorted(held, PCA_VARIANCE * held[-1]) + 1].copy()
+
+
+@dataclass(frozen=True, eq=False)
+class Preparation:
+    """An algorithm's inputs are `native` (with gaps), `mice`, or `pca` (after MICE)."""
+
+    coding: Coding
+    imputer: Imputer
+    axes: np.ndarray
+
+    def __call__(self, x: np.ndarray) -> dict[str, np.ndarray]:
+        coded = self.coding(x)
+        complete = self.imputer(coded)
+        rotated = (complete - self.imputer.mean) @ self.axes
+        return {"native": coded, "mice": complete, "pca": rotated}
+
+
+def fit_preparation(x: np.ndarray, coding: Coding) -> Preparation:
+    coded = coding(x)
+    imputer = fit_imputer(coded, coding)
+    axes = principal_axes(imputer(coded)) if coded.shape[1] else np.zeros((0, 0))
+    return Preparation(coding, imputer, axes)
