@@ -32,7 +32,7 @@ def true_part(part, x):
     return sum(height * np.exp(-0.5 * ((x - at) / width) ** 2) for height, at, width in waves)
 
 
-def simulated_coverage(count=40):
+def simulated_coverage(count=100):
     """30 s at 125 Hz, with AR(1) noise of 0.15 mmHg and coefficient 0.9."""
     rng, time_s = np.random.default_rng(0), np.arange(3750) / 125
     records = {preset: [] for preset in PRESETS}

@@ -97,6 +97,15 @@ def test_estimated_ar1_gives_bands_that_cover():
     assert np.mean(covered[0.0]) < 0.8
 
 
+def test_folds_widen_standard_errors_to_the_jackknifes():
+    rng = np.random.default_rng(3)
+    x, folds = rng.uniform(size=300), np.arange(300) // 50
+    y = x * rng.normal(2, 1, 6)[folds] + rng.normal(0, 0.1, 300)
+    slopes = [np.polyfit(x[folds != fold], y[folds != fold], 1)[0] for fold in range(6)]
+    fit = fit_gam({"x": x}, y, [Linear("x")], folds=folds)
+    assert_allclose(fit.standard_error({"x": x.mean() + 1}, "x"), np.sqrt(5 * np.var(slopes)))
+
+
 @given(seeds, st.integers(4, 14), st.integers(2, 14))
 def test_few_points_reduce_the_basis(seed, n, distinct):
     rng = np.random.default_rng(seed)

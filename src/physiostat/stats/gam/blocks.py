@@ -122,5 +122,5 @@ def sparse_rows(parts: Sequence[LocalRows], widths: Sequence[int]) -> csr_array:
     return csr_array((values.ravel(), columns.ravel(), starts), shape=(len(values), offsets[-1]))
 
 
-def take_rows(data: Data, rows: slice) -> Data:
+def take_rows(data: Data, rows: slice | np.ndarray) -> Data:
     return {name: values[rows] for name, values in data.items()}

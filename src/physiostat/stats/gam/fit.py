@@ -14,6 +14,7 @@ from physiostat.stats.gam.blocks import Block, Data, sparse_rows, take_rows
 from physiostat.stats.gam.model import AdditiveFit, read_variables
 from physiostat.stats.gam.reml import MAX_AR1, Criterion, ar1_weights, minimise
 from physiostat.stats.gam.terms import Factor, Term, check_coefficients
+from physiostat.stats.marginal import CrossProducts, solve_penalised
 
 _ROWS_AT_ONCE = 50_000
 
@@ -26,12 +27,15 @@ def fit_gam(
     gamma: float = 1.0,
     ar1: float | Literal["estimate"] = 0.0,
     starts: ArrayLike | None = None,
+    folds: ArrayLike | None = None,
 ) -> AdditiveFit:
     """Fit `y` to `terms` of the variables in `data`, choosing smoothness by REML.
 
     gamma: above 1, each row counts as 1/gamma of a row in that choice, which smooths more.
     ar1: the correlation of each residual with the one in the row before.
     starts: true in the rows that begin a new series, and so do not follow the row before.
+    folds: a label for each row. Standard errors are then at least those of a jackknife over
+        these few groups of rows, which needs no model of the noise within a group.
     """
     check_range("gamma", gamma, 0.1, 1000)
     if isinstance(ar1, str) and ar1 != "estimate":
@@ -54,7 +58,7 @@ def fit_gam(
     mean = float(response.mean())
     local = _local_grams(blocks, variables, response - mean, follows, ar1)
     criterion = Criterion(
-        np.stack([_reduce(blocks, _reduce(blocks, gram).T) for gram in local]),
+        np.stack([_reduce(blocks, gram) for gram in local]),
         n,
         int(follows.sum()),
         np.vstack(
@@ -75,6 +79,11 @@ def fit_gam(
     rss = max(posterior.penalised_rss - penalty @ posterior.coef**2, 1e-9 * posterior.penalised_rss)
     coef = posterior.coef.copy()
     coef[0] += mean
+    rho = float(np.tanh(optimum.theta[-1]) if ar1 == "estimate" else ar1)
+    jackknife = np.zeros((0, len(coef)))
+    if folds is not None:
+        crosses = _fold_crosses(blocks, variables, response - mean, follows, rho, np.asarray(folds))
+        jackknife = _jackknife(crosses, penalty)
     return AdditiveFit(
         terms=tuple(terms),
         blocks=tuple(zip(blocks, spans, strict=True)),
@@ -83,7 +92,8 @@ def fit_gam(
         coef_edf=edf,
         sp={term.name: sp[owners == term.name] for term in terms},
         scale=float(rss / max(n - edf.sum(), 1e-9 * n)),
-        ar1=float(np.tanh(optimum.theta[-1]) if ar1 == "estimate" else ar1),
+        ar1=rho,
+        jackknife=jackknife,
         converged=optimum.converged,
     )
 
@@ -133,12 +143,39 @@ def _local_grams(
     return [weights[0] * grams[0] + weights[1] * grams[1] + weights[2] * grams[2]]
 
 
-def _reduce(blocks: Sequence[Block], local: np.ndarray) -> np.ndarray:
-    parts, start = [local[:1]], 1
-    for block in blocks:
-        parts.append(block.reduce(local[start : start + block.width]))
-        start += block.width
-    return np.vstack([*parts, local[-1:]])
+def _reduce(blocks: Sequence[Block], gram: np.ndarray) -> np.ndarray:
+    """From the local bases to the coefficients, on both sides."""
+    for _ in range(2):
+        parts, start = [gram[:1]], 1
+        for block in blocks:
+            parts.append(block.reduce(gram[start : start + block.width]))
+            start += block.width
+        gram = np.vstack([*parts, gram[-1:]]).T
+    return gram
+
+
+def _fold_crosses(
+    blocks: Sequence[Block],
+    data: Data,
+    y: np.ndarray,
+    follows: np.ndarray,
+    rho: float,
+    folds: np.ndarray,
+) -> list[CrossProducts]:
+    crosses = []
+    for fold in np.unique(folds):
+        rows = np.flatnonzero(folds == fold)
+        linked = follows[rows] & (np.diff(rows, prepend=-2) == 1)
+        (gram,) = _local_grams(blocks, take_rows(data, rows), y[rows], linked, rho)
+        crosses.append(CrossProducts.from_gram(_reduce(blocks, gram), len(rows)))
+    return crosses
+
+
+def _jackknife(crosses: Sequence[CrossProducts], penalty: np.ndarray) -> np.ndarray:
+    """J, with J'J the jackknife covariance of the coefficients at fixed smoothness."""
+    whole = sum(crosses[1:], crosses[0])
+    coefs = np.array([solve_penalised(whole - cross, np.diag(penalty)).coef for cross in crosses])
+    return (coefs - coefs.mean(axis=0)) * np.sqrt(1 - 1 / len(crosses))
 
 
 def _widen(penalties: np.ndarray, span: slice, size: int) -> np.ndarray:

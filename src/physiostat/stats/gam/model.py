@@ -45,6 +45,7 @@ class AdditiveFit:
     coef_edf: the effective degrees of freedom of each coefficient.
     sp: each term's smoothing parameters on mgcv's scale, floors included.
     scale: the variance of the residuals.
+    jackknife: J, (folds, p), with J'J the jackknife covariance; no rows without folds.
     """
 
     terms: tuple[Term, ...]
@@ -55,6 +56,7 @@ class AdditiveFit:
     sp: Mapping[str, np.ndarray]
     scale: float
     ar1: float
+    jackknife: np.ndarray
     converged: bool
 
     @property
@@ -103,15 +105,18 @@ class AdditiveFit:
         return total
 
     def standard_error(self, data: Mapping[str, ArrayLike], terms: Choice = None) -> np.ndarray:
-        """The posterior standard deviation of `predict`."""
+        """The posterior standard deviation of `predict`, or the jackknife's if that is larger."""
         variables, count = self._read(data, self._names(terms))
         columns = self.columns(terms)
         covariance = self.scale * self.posterior.inverse[np.ix_(columns, columns)]
         variance = np.empty(count)
         for rows in _batches(count, len(self.coef)):
             design = self.design(take_rows(variables, rows), terms)[:, columns]
-            variance[rows] = np.einsum("ij,ij->i", design @ covariance, design)
-        return np.sqrt(np.maximum(variance, 0))
+            variance[rows] = np.maximum(
+                np.einsum("ij,ij->i", design @ covariance, design),
+                np.square(design @ self.jackknife[:, columns].T).sum(axis=1),
+            )
+        return np.sqrt(variance)
 
     def chosen(self, terms: Choice) -> list[Term]:
         """The terms that a choice names."""

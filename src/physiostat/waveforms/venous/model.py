@@ -26,6 +26,7 @@ PARTS = {
 END_EXPIRATION = 0.95
 _GRID = 201
 _DRAWS = 1000
+_FOLDS = 12
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ def _trend_knots(samples: Samples) -> int:
 
 def _variables(samples: Samples) -> dict[str, np.ndarray]:
     return {name: samples[name] for name in ("cardiac_s", "resp_pos", "time_s")}
+
+
+def _folds(samples: Samples) -> np.ndarray:
+    return np.unique(samples["breath"], return_inverse=True)[1] % _FOLDS
 
 
 def screened(samples: Samples) -> Samples:
@@ -85,6 +90,8 @@ class SectionFit:
             gamma=settings.gamma,
             ar1=settings.ar1,
             starts=samples.starts,
+            # Beats differ in shape from breath to breath, which AR(1) noise does not describe.
+            folds=None if settings.published else _folds(samples),
         )
         return cls(samples, model, seed)
 
@@ -152,9 +159,13 @@ class SectionFit:
         for part in ("cardiac", "resp"):
             columns = model.columns(PARTS[part])
             design = model.design(self.grid(part), PARTS[part])[:, columns]
-            spread = np.ptp(draws[:, columns] @ design.T, axis=1).std()
-            size = Estimate.from_se(np.ptp(design @ model.coef[columns]), spread)
-            measures[f"{part}_range_mmHg"] = size
+            curve = design @ model.coef[columns]
+            extremes = design[curve.argmax()] - design[curve.argmin()]
+            se = max(
+                np.ptp(draws[:, columns] @ design.T, axis=1).std(),
+                np.linalg.norm(model.jackknife[:, columns] @ extremes),
+            )
+            measures[f"{part}_range_mmHg"] = Estimate.from_se(np.ptp(curve), se)
         return measures
 
     def findings(self) -> dict[str, Any]:
