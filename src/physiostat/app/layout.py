@@ -2,19 +2,22 @@
 
 from pathlib import Path
 
-from htmltools import Tag, TagChild, tags
+from htmltools import HTMLDependency, Tag, TagChild, head_content, tags
 from shiny import ui
 
 from physiostat import __version__
 
 # For `shiny.App(..., static_assets=STATIC)`.
 STATIC = {"/static": Path(__file__).parent / "static"}
+# Shiny adds these to every page, with inline scripts. An empty, newer version displaces each.
+_UNWANTED = ("shiny-busy-indicators", "bootstrap-datepicker")
 
 
 def page(title: str, *content: TagChild, scripts: tuple[str, ...] = ()) -> Tag:
     """A whole page. `scripts` name files in `static`: the server allows no inline script."""
     return ui.page_bootstrap(
-        tags.head(
+        *(HTMLDependency(name, "999") for name in _UNWANTED),
+        head_content(
             tags.link(rel="stylesheet", href="static/page.css"),
             tags.link(rel="icon", href="static/icon.svg"),
             *(tags.script(src=f"static/{name}", defer=True) for name in scripts),
