@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from physiostat import __version__
-from physiostat.cli import cvp, fluids, perfusion, rehab, risk, waveforms, web
+from physiostat.cli import cvp, fluids, perfusion, rehab, risk, serve, waveforms, web
 from physiostat.cli.options import Out, Report, Seed, command_group, progress_bars, say
 from physiostat.errors import InputError, MissingExtraError
 
@@ -58,7 +58,7 @@ app.add_typer(rehab.app, name="rehab")
 app.add_typer(perfusion.app, name="perfusion")
 app.add_typer(risk.app, name="risk")
 app.add_typer(web.top_level)
-risk.app.add_typer(web.under_risk)
+risk.app.add_typer(serve.under_risk)
 
 
 def run(arguments: Sequence[str] | None = None) -> None:

@@ -63,6 +63,14 @@ def develop(
     one_site_at_a_time: Annotated[
         bool, typer.Option("--one-site-at-a-time", help="Even with more than five sites.")
     ] = False,
+    background: Annotated[
+        str | None,
+        _option(
+            "marginals|ctgan", "How the calculator's private rows are made. [default: marginals]"
+        ),
+    ] = None,
+    epsilon: Annotated[float, _option("E", "Their privacy budget, 0.1 to 10.")] = 3.0,
+    delta: Annotated[float, _option("D", "The chance that the budget is exceeded.")] = 1e-6,
     column: Columns = None,
     preset: Preset = "default",
     seed: Seed = 0,
@@ -92,6 +100,9 @@ def develop(
             sensitivity=sensitivity,
             stack=stack,
             one_site_at_a_time=one_site_at_a_time,
+            background=background,
+            epsilon=epsilon,
+            delta=delta,
             seed=seed,
             jobs=jobs,
             scheduler=scheduler,

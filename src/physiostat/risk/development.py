@@ -19,6 +19,7 @@ from physiostat.risk.folds import Sample, Split, outer_splits
 from physiostat.risk.model import RiskModel
 from physiostat.risk.nested import fit_splits
 from physiostat.risk.plan import Plan, make_plan
+from physiostat.risk.privacy.background import Privacy, private_background
 from physiostat.risk.screening import GIVEAWAY
 from physiostat.risk.study import READY_MADE, Config, Declared, Study, read_config
 from physiostat.risk.validation import HeldOut, pool_sites, score_sites, score_subgroups
@@ -47,6 +48,9 @@ def develop(
     sensitivity: float | None = None,
     stack: bool | None = None,
     one_site_at_a_time: bool = False,
+    background: str | None = None,
+    epsilon: float = Privacy.epsilon,
+    delta: float = Privacy.delta,
     seed: int = 0,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -59,6 +63,8 @@ def develop(
     event: the values of the outcome that count as the event, unless it is yes or no.
     patient: a column whose rows stay together in every split.
     categorical: features whose numbers are codes.
+    background: how the model's synthetic rows for SHAP are made, within `epsilon` and `delta`:
+        `"marginals"`, or `"ctgan"` as published. Their noise does not come from `seed`.
     resume: a folder that keeps each finished step, and from which a rerun takes them.
     """
     require_extra("risk")
@@ -81,6 +87,7 @@ def develop(
         stack=stack,
         seed=seed,
     )
+    privacy = Privacy(background or ("ctgan" if plan.published else "marginals"), epsilon, delta)
     data = read_dataset(source, study, columns, categorical)
     splits = outer_splits(data.sample, data.site, data.site_names, plan)
     fitted = fit_splits(
@@ -93,7 +100,7 @@ def develop(
         scheduler=scheduler,
     )
     with threadpool_limits(1):
-        return _conclude(data, splits, fitted, plan, origin + data.provenance)
+        return _conclude(data, splits, fitted, plan, privacy, origin + data.provenance)
 
 
 def _held_out(sample: Sample, splits: Sequence[Split], fitted: Sequence[Fitted]) -> HeldOut:
@@ -194,7 +201,12 @@ def _cautions(data: Dataset, fitted: Sequence[Fitted]) -> list[str]:
 
 
 def _conclude(
-    data: Dataset, splits: Sequence[Split], fitted: Sequence[Fitted], plan: Plan, source: Provenance
+    data: Dataset,
+    splits: Sequence[Split],
+    fitted: Sequence[Fitted],
+    plan: Plan,
+    privacy: Privacy,
+    source: Provenance,
 ) -> Development:
     sample, final, single = data.sample, fitted[-1], len(data.site_names) == 1
     held = _held_out(sample, splits, fitted)
@@ -211,9 +223,9 @@ def _conclude(
         sites=len(data.site_names),
         validation=pool_sites(held, sites, None if single else site, plan.published),
         validated_by=_validated_by(data, splits),
+        background=private_background(data, final.selection.kept, privacy),
         provenance=Provenance(simulated=source.simulated),
     )
-    # The model is complete here; its training matrix is sample.x[:, final.selection.kept].
     return Development(
         model=model,
         plan=plan,

@@ -14,6 +14,7 @@ from physiostat.io.provenance import Provenance
 from physiostat.risk.columns import Feature
 from physiostat.risk.predictors import Kernel, Linear, Network, Predictor, Trees
 from physiostat.risk.preparation import Coding, Imputer, Preparation
+from physiostat.risk.privacy.background import Background, Privacy
 from physiostat.risk.storage import pack, unpack
 from physiostat.stats.calibration import Calibration, risk_from_log_odds
 from physiostat.stats.estimate import Estimate
@@ -59,6 +60,7 @@ class RiskModel:
     features: those that the model uses, in the order of a feature matrix's columns.
     validation: held-out estimates by name (`auroc`, `brier`, `sensitivity`, …).
     validated_by: how they were held out, as a phrase.
+    background: synthetic rows for SHAP, made with differential privacy.
     """
 
     title: str
@@ -70,6 +72,7 @@ class RiskModel:
     sites: int
     validation: Mapping[str, Estimate]
     validated_by: str
+    background: Background | None = None
     provenance: Provenance = field(default_factory=Provenance)
 
     @property
@@ -98,7 +101,8 @@ def open_model(model: ModelSource) -> RiskModel:
     if not isinstance(model, str | os.PathLike):
         return model if isinstance(model, RiskModel) else model.model
     saved = load_model(model, KIND, VERSION)
-    opened = unpack(saved, (RiskModel, Feature, Estimate, *PIPELINE_TYPES, *PREDICTOR_TYPES))
+    own_types = (RiskModel, Feature, Estimate, Background, Privacy)
+    opened = unpack(saved, (*own_types, *PIPELINE_TYPES, *PREDICTOR_TYPES))
     # JSON has no NaN, so a figure that could not be estimated was saved as null.
     validation = {
         name: Estimate(*(math.nan if value is None else value for value in astuple(estimate)))

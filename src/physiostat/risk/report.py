@@ -10,6 +10,7 @@ from physiostat.report.page import Block, Caution, KeyFigures, Plot, Rows, Secti
 from physiostat.risk import figures
 from physiostat.risk.model import RiskModel
 from physiostat.risk.plan import ALGORITHMS
+from physiostat.risk.privacy.description import describe_background
 from physiostat.stats.estimate import Estimate
 
 if TYPE_CHECKING:
@@ -152,6 +153,7 @@ def _making(result: "Development", tables: Mapping[str, pl.DataFrame]) -> list[B
         f"Final model: {model_phrase(result.model)}. Each algorithm had {plan.trials} trials over "
         f"{plan.folds} inner folds. Kernel machines use random landmarks (Nyström's "
         "approximation), so the saved model holds no patient's row.",
+        *describe_background(result.model, result.data.sample.x[:, result.final.selection.kept]),
         Rows(
             _headed(algorithms, _ALGORITHMS),
             "The final model's candidates. Inner figures guided the tuning, so they flatter.",

@@ -1,14 +1,12 @@
 """The synthetic rows that a saved model keeps, so that explaining a risk needs no patient."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from physiostat.errors import check_choice, check_range
-from physiostat.risk.columns import Feature
 
 if TYPE_CHECKING:
     from physiostat.risk.dataset import Dataset
@@ -59,17 +57,17 @@ def one_row_each(patient: np.ndarray, secret: "Secret") -> np.ndarray:
 
 
 def private_background(
-    data: "Dataset", features: Sequence[Feature], privacy: Privacy, secret: "Secret | None" = None
+    data: "Dataset", kept: np.ndarray, privacy: Privacy, secret: "Secret | None" = None
 ) -> Background:
-    """Synthetic rows for `features`, which are some of the data set's.
+    """Synthetic rows for the data set's features at the positions `kept`.
 
     secret: for tests alone. A background whose noise can be repeated is not private.
     """
     from physiostat.risk.privacy import budget, ctgan, marginals
 
     secret = secret or budget.Secret()
-    columns = [data.features.index(feature) for feature in features]
-    x = data.x[np.ix_(one_row_each(data.patient, secret), columns)]
+    features = [data.features[j] for j in kept]
+    x = data.sample.x[np.ix_(one_row_each(data.sample.patient, secret), kept)]
     declared = {name for name, entry in data.study.features.items() if entry.levels}
     # The levels of a yes-or-no feature say nothing about anyone.
     found = {f.name for f in features if f.levels not in ((), ("0", "1"))} - declared
