@@ -38,11 +38,13 @@ RESPONDER = Column("responder", kind="flag", aliases=("fluid_responder", "outcom
 PREDICT = (RESPONDER, ANY_PATIENT)
 
 TIME = Column("time_s", "s", kind="time", required=False)
+ORDER = Column("order", kind="text", aliases=("time point", "sequence"), required=False)
 AGREE = (
     Column("test", aliases=("test method", "ppv_gam", "ppv_pct")),
     Column("reference", aliases=("ref", "reference method", "ppv_classic", "ppv_classic_pct")),
     ANY_PATIENT,
     TIME,
+    ORDER,
 )
 
 _NOT_A_METHOD = {"low", "high", "lo", "hi", "lower", "upper", "se", "sd", "ci", "method", "status"}

@@ -9,7 +9,7 @@ import polars as pl
 
 from physiostat.errors import InputError, check_range, is_published
 from physiostat.fluids import groups
-from physiostat.fluids.columns import AGREE
+from physiostat.fluids.columns import AGREE, TIME
 from physiostat.fluids.drawing import draw_intervals, name_rows
 from physiostat.fluids.groups import Group, label
 from physiostat.io.tables import Source
@@ -58,6 +58,12 @@ class AgreementResult(Result):
     agreements: Sequence[Agreement]
     zone: float
     relative: bool
+
+    @property
+    def _digits(self) -> str:
+        """A format that shows the SD of the differences to two or three digits."""
+        sd = min(a.limits.sd.estimate for a in self.agreements) or 1
+        return f".{int(np.clip(np.ceil(1.3 - np.log10(sd)), 0, 8))}f"
 
     def _findings(self) -> dict[str, Any]:
         records = [agreement.record() for agreement in self.agreements]
@@ -111,6 +117,9 @@ class AgreementResult(Result):
         x = np.concatenate([trend.reference_change for trend in trends])
         y = np.concatenate([trend.test_change for trend in trends])
         counts = np.concatenate([trend.counts for trend in trends])
+        # A change from nearly zero is huge in percent, and would flatten the rest.
+        reach = max(3 * np.quantile(np.abs([x, y]), 0.9), 2 * self.zone) if x.size else 0
+        x, y = x.clip(-reach, reach), y.clip(-reach, reach)
         figure, axes = new_figure(height=4.4)
         for chosen, colour, name in (
             (counts & (x * y > 0), BLUE, "Same direction"),
@@ -131,10 +140,10 @@ class AgreementResult(Result):
             {
                 "Group": label(a.group),
                 "Pairs (patients)": f"{a.test.size} ({a.patients})",
-                "Bias": f"{a.limits.bias}",
-                "Lower limit": f"{a.limits.lower_limit}",
-                "Upper limit": f"{a.limits.upper_limit}",
-                "Percentage error": f"{a.limits.percentage_error:.0f}",
+                "Bias": f"{a.limits.bias:{self._digits}}",
+                "Lower limit": f"{a.limits.lower_limit:{self._digits}}",
+                "Upper limit": f"{a.limits.upper_limit:{self._digits}}",
+                "Percentage error (%)": f"{a.limits.percentage_error:.0f}",
             }
             for a in self.agreements
         ]
@@ -145,7 +154,9 @@ class AgreementResult(Result):
         plot = Plot(
             self._figure(),
             f"{self.test} minus {self.reference}: the bias (blue) and the limits of agreement "
-            "(orange), within which 95% of differences fall, each with its 95% interval.",
+            "(orange), within which 95% of differences fall, each with its 95% interval."
+            + f" The first {_GROUPS_DRAWN} groups are drawn."
+            * (len(rows) > _GROUPS_DRAWN),
         )
         explained = (
             "Intervals come from resampling patients (BCa). The limits assume that differences "
@@ -162,7 +173,8 @@ class AgreementResult(Result):
             }
             caption = (
                 "Changes between a patient's successive measurements. Those where both methods "
-                f"move by less than {self.zone:g}{'%' * self.relative} do not count."
+                f"move by less than {self.zone:g}{'%' * self.relative} do not count. "
+                "Outlying changes are drawn at the edge."
             )
             quadrants = Plot(self._quadrant_figure(list(trends.values())), caption)
             sections.append(Section("Trending", [Rows(pl.DataFrame(table)), quadrants]))
@@ -194,7 +206,9 @@ def agree(
     by = groups.as_names(by)
     named = {name: header for name, header in (("test", test), ("reference", reference)) if header}
     chosen = {**(columns or {}), **named}
-    table = groups.read_grouped(source, AGREE, chosen, by)
+    # A column headed "time" may hold labels such as T0, which the user then names as the order.
+    declared = [column for column in AGREE if column is not TIME or "order" not in chosen]
+    table = groups.read_grouped(source, declared, chosen, by)
     if table.matches["test"].position == table.matches["reference"].position:
         raise InputError("test and reference are the same column; they must differ.")
     frame, provenance = groups.drop_unnamed_patients(table.frame, table.provenance)
@@ -245,10 +259,19 @@ def agree(
 
 def _in_time_order(frame: pl.DataFrame) -> tuple[pl.DataFrame, str]:
     """Each patient's rows in turn, marked `timed` where their place is known, and how."""
-    if "time_s" not in frame or not frame["time_s"].count():
-        ordered = frame.sort("patient", maintain_order=True).with_columns(timed=True)
-        return ordered, "There is no time column, so trending follows the order of the rows."
-    ordered = frame.sort("patient", "time_s", maintain_order=True)
-    untimed = frame["time_s"].null_count()
-    note = "Trending follows the time column" + f", without {untimed} untimed rows" * bool(untimed)
-    return ordered.with_columns(timed=pl.col("time_s").is_not_null()), f"{note}."
+    places = {}
+    if "time_s" in frame:
+        places["the time column"] = frame["time_s"]
+    if "order" in frame:
+        number = frame["order"].str.extract(r"^[^\d-]*(-?\d+(?:\.\d+)?)\D*$")
+        places["the numbers in the order column"] = number.cast(float)
+    for basis, place in places.items():
+        if 2 * place.count() > place.len():
+            without = f", without {place.null_count()} rows that have none" * place.has_nulls()
+            ordered = frame.with_columns(place=place, timed=place.is_not_null())
+            return (
+                ordered.sort("patient", "place", maintain_order=True),
+                f"Trending follows {basis}{without}.",
+            )
+    ordered = frame.sort("patient", maintain_order=True).with_columns(timed=True)
+    return ordered, "No column gives times or numbers, so trending follows the order of the rows."

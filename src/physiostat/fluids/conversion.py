@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from physiostat.errors import check_choice, check_range
+from physiostat.errors import InputError, check_choice, check_range
 from physiostat.fluids.drawing import draw_intervals, name_rows
 from physiostat.fluids.ventilator_data import Terms
 from physiostat.fluids.ventilator_fit import KIND, VERSION, VentilatorResult
@@ -99,14 +99,17 @@ def convert(
     method: needed if the model has several.
     """
     check_range("ppv_pct", ppv_pct, 0, 100)
-    is_fit = isinstance(model, VentilatorResult)
-    saved = model._saved_model() if is_fit else load_model(model, KIND, VERSION)  # type: ignore[union-attr, arg-type]
+    if isinstance(model, VentilatorResult):
+        saved = model._saved_model()
+    else:
+        saved = load_model(model, KIND, VERSION)
     fields = saved.fields
     terms = Terms(
         tuple(map(tuple, fields["names"])), fields["reference_vt"], fields["reference_rr"]
     )
-    method = terms.methods[0] if method is None and len(terms.methods) == 1 else method
-    start = Setting((method or "").lower(), vt, rr)
+    if method is None and len(terms.methods) > 1:
+        raise InputError(f"Say how the PPV was measured with --method: {', '.join(terms.methods)}.")
+    start = Setting((method or terms.methods[0]).lower(), vt, rr)
     end = Setting(
         (to_method or start.method).lower(),
         terms.reference_vt if to_vt is None else to_vt,

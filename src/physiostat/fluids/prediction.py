@@ -98,7 +98,9 @@ class PredictionResult(Result):
         return lines[:20] + [f"{len(lines) - 20} more are in roc.csv"] * (len(lines) > 20)
 
     def _figure(self) -> "Figure":
-        colours = dict(zip(dict.fromkeys(a.predictor for a in self.accuracies), COLOURS))  # noqa: B905
+        colours = dict(
+            zip(dict.fromkeys(a.predictor for a in self.accuracies), COLOURS, strict=False)
+        )
         names = list(dict.fromkeys(label(a.group) for a in self.accuracies))[:_GROUPS_DRAWN]
         if len(names) == 1:
             return self._curves_figure(colours)
@@ -157,7 +159,9 @@ class PredictionResult(Result):
             "sensitivity and specificity are optimistic. In the grey zone a value neither rules "
             "a response out with 90% sensitivity nor rules it in with 90% specificity."
         )
-        plot = Plot(self._figure(), "An AUC of 0.5 is chance (dotted); 1 is perfect.")
+        more = len({label(a.group) for a in self.accuracies}) > _GROUPS_DRAWN
+        cut_short = f" The first {_GROUPS_DRAWN} groups are drawn." * more
+        plot = Plot(self._figure(), f"An AUC of 0.5 is chance (dotted); 1 is perfect.{cut_short}")
         sections = [Section("Answer", [KeyFigures(key), plot, Rows(pl.DataFrame(rows), explained)])]
         if self.comparisons:
             compared = [
@@ -248,7 +252,7 @@ def _default_predictors(source: Source) -> list[str]:
     if found := list(ppv_headers(headers).values()):
         return found
     raise InputError(
-        f"No column is a PPV. Name the predictors with --predictors, from: {', '.join(headers[:40])}."
+        f"No column is a PPV. Name some with --predictors, from: {', '.join(headers[:40])}."
     )
 
 

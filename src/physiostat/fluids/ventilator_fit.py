@@ -117,7 +117,7 @@ class VentilatorResult(Result):
     def _headline(self) -> list[str]:
         terms, effects, checks = self.study.terms, self.effects, self.diagnostics
         return [
-            f"Ratio of PPV to that at VT {terms.reference_vt:g} mL/kg and {terms.reference_rr:g}/min "
+            f"Ratio to the PPV at VT {terms.reference_vt:g} mL/kg and {terms.reference_rr:g}/min "
             f"({self.study.ppv_pct.size:,} values, {self.study.patients} patients)",
             *(f"{method} {term}: {ratio:.2f}" for (method, term), ratio in effects.items()),
             f"R-hat {checks.max_rhat:.3f}, smallest ESS {checks.min_ess:,.0f}, "
@@ -156,7 +156,7 @@ def ventilator(
     study = arrange(frame, reference_vt, reference_rr)
     if copies := frame.height - frame.drop("ppv_pct").n_unique():
         provenance = provenance.noting(
-            f"{copies} values repeat a patient, setting and method; each counts as a new measurement."
+            f"{copies} values repeat a patient, setting and method; each counts as a new reading."
         )
     rng = np.random.default_rng(seed)
     posterior, diagnostics = _converged_draws(study, draws, rng)
@@ -172,12 +172,12 @@ def ventilator(
 def _converged_draws(
     study: Study, draws: int, rng: np.random.Generator
 ) -> "tuple[Parameters, Diagnostics]":
-    """Sample, and once more with smaller steps if the diagnostics fail."""
+    """Sample, and once more, for longer and with smaller steps, if the diagnostics fail."""
     from physiostat.fluids.ventilator_sampler import prepare, sample
 
     problem = prepare(study)
-    for acceptance in (0.8, 0.99):
-        posterior, checks = sample(problem, draws, acceptance, rng)
+    for acceptance, thinning in ((0.8, 1), (0.97, 5)):
+        posterior, checks = sample(problem, draws, acceptance, thinning, rng)
         if checks.max_rhat <= MAX_RHAT and checks.min_ess >= MIN_ESS and not checks.divergences:
             return posterior, checks
     raise InputError(

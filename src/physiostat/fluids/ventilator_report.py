@@ -75,7 +75,10 @@ def _prior_figure(fit: "VentilatorResult") -> "Figure":
 def _predictive_figure(fit: "VentilatorResult") -> "Figure":
     study = fit.study
     figure, (spread, medians) = new_figure(1, 2, height=3.5)
-    edges = np.linspace(min(0, np.quantile(fit.replicates[:20], 0.005)), study.ppv_pct.max(), 31)
+    # Bins centred on whole numbers, as monitors round PPV.
+    top = np.quantile(study.ppv_pct, 0.998)
+    width = max(1, np.ceil(top / 30))
+    edges = np.arange(-0.5 - width, top + 2 * width, width)
     centres = (edges[1:] + edges[:-1]) / 2
     counts = [np.histogram(replicate, edges)[0] for replicate in fit.replicates]
     band(spread, centres, *np.quantile(counts, [0.5, 0.025, 0.975], axis=0), GREY, "Model")

@@ -52,9 +52,8 @@ class Problem(NamedTuple):
     gamma_root: Any
     log_tau: Any
     log_tau_sd: Any
-    information: Any
-    unpooled: Any
-    leverage: Any
+    weights: Any
+    offsets: Any
 
 
 def prepare(study: Study) -> Problem:
@@ -65,7 +64,7 @@ def prepare(study: Study) -> Problem:
     basis[:, 0] = common_level
     beta_root = basis @ np.linalg.inv(np.linalg.cholesky(basis.T @ near.mean_precision @ basis)).T
     beta_root[:, 0] = 0
-    reliability = 1 / (1 + 1 / (near.information * near.mode.patient_sd**2))
+    reliability = 1 / (1 + 1 / (near.weights.sum(1) * near.mode.patient_sd**2))
     return Problem(
         study.ppv_pct,
         study.patient,
@@ -79,32 +78,35 @@ def prepare(study: Study) -> Problem:
         gamma_root=np.linalg.inv(np.linalg.cholesky(near.scale_precision)).T,
         log_tau=np.log(near.mode.patient_sd),
         log_tau_sd=max(1, 2 * np.sum(reliability**2) - 2) ** -0.5,
-        information=near.information,
-        unpooled=near.unpooled,
-        leverage=near.leverage,
+        weights=near.weights,
+        offsets=near.offsets,
     )
 
 
 def to_parameters(problem: Problem, z: Any, xp: Any = np) -> tuple[Parameters, Any]:
     """The parameters at standard coordinates `z` (… × dimensions), and the log Jacobian.
 
-    Each α, and the level that all intercepts share, is scaled by its approximate SD given τ.
-    That removes both the funnel in τ and the ridge between the intercepts and the α.
+    Each α is centred and scaled by its approximate distribution given β, γ and τ, and the level
+    that all intercepts share by its SD given τ. That removes the funnels in τ and γ, and the ridge
+    between the intercepts and the α.
     """
     size = problem.beta.size
     z_beta, z_gamma, z_alpha, z_tau = xp.split(z, [size, 2 * size, z.shape[-1] - 1], axis=-1)
     log_tau = problem.log_tau + problem.log_tau_sd * z_tau
     tau_precision = xp.exp(-2 * log_tau)
-    variance = 1 / (problem.information + tau_precision)
-    reliability = problem.information * variance
-    level_precision = tau_precision * reliability.sum(-1, keepdims=True)
+    gamma_shift = z_gamma @ problem.gamma_root.T
+    sharpness = xp.exp(-2 * gamma_shift @ problem.design.T)
+    information = sharpness @ problem.weights.T
+    variance = 1 / (information + tau_precision)
+    level_precision = tau_precision * (information * variance).sum(-1, keepdims=True)
     level_precision += problem.common_level.sum() / model.INTERCEPT_SD**2
     shift = z_beta @ problem.beta_root.T
     shift += problem.common_level * z_beta[..., :1] / xp.sqrt(level_precision)
-    alpha = reliability * (problem.unpooled - shift @ problem.leverage.T)
+    explained = (sharpness * (shift @ problem.design.T)) @ problem.weights.T
+    alpha = variance * (sharpness @ problem.offsets.T - explained)
     parameters = Parameters(
         problem.beta + shift,
-        problem.gamma + z_gamma @ problem.gamma_root.T,
+        problem.gamma + gamma_shift,
         alpha + xp.sqrt(variance) * z_alpha,
         xp.exp(log_tau[..., 0]),
     )
@@ -150,17 +152,19 @@ def _chain(problem: Problem, start: Any, seed: Any, acceptance: Any, draws: int)
 
 
 def sample(
-    problem: Problem, draws: int, acceptance: float, rng: np.random.Generator
+    problem: Problem, draws: int, acceptance: float, thinning: int, rng: np.random.Generator
 ) -> tuple[Parameters, Diagnostics]:
     """Draws from all chains together. Each starts up to two posterior SDs from the mode."""
-    dimensions = 2 * problem.beta.size + problem.information.size + 1
-    chains, divergences = [], 0
-    for _ in tracked(range(CHAINS), "Sampling", CHAINS):
-        start, seed = rng.uniform(-2, 2, dimensions), rng.integers(2**31)
-        z, diverged = _chain(problem, start, seed, acceptance, draws)
+    dimensions = 2 * problem.beta.size + len(problem.weights) + 1
+    chains: list[np.ndarray] = []
+    divergences = 0
+    for run in tracked(range(CHAINS * thinning), "Sampling", CHAINS * thinning):
+        # A thinned chain is several runs end to end, so that it needs no second compilation.
+        start = chains[-1][-1] if run % thinning else rng.uniform(-2, 2, dimensions)
+        z, diverged = _chain(problem, start, rng.integers(2**31), acceptance, draws)
         chains.append(np.asarray(z, dtype=float)[WARMUP:])
         divergences += int(np.asarray(diverged)[WARMUP:].sum())
-    found = to_parameters(problem, np.concatenate(chains))[0]
+    found = to_parameters(problem, np.concatenate(chains)[::thinning])[0]
     stacked = np.column_stack(list(vars(found).values())).reshape(CHAINS, draws, -1)
     return found, Diagnostics(*mixing(stacked), divergences, CHAINS, CHAINS * draws)
 
