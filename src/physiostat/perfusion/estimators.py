@@ -12,11 +12,18 @@ from physiostat.perfusion.levels import (
     opening_slopes,
     shrunk_intercepts,
 )
-from physiostat.perfusion.model import GarixModel, Levels
+from physiostat.perfusion.model import PROFILE_SCORES, GarixModel, Levels
 from physiostat.perfusion.segments import Segments
 from physiostat.stats.estimate import Estimate
 from physiostat.stats.marginal import CrossProducts, solve_penalised
-from physiostat.stats.panel import Panel, PanelFit, fit_panel, independent_columns
+from physiostat.stats.panel import (
+    Panel,
+    PanelFit,
+    fit_at_ratio,
+    fit_panel,
+    independent_columns,
+    ratio_quantiles,
+)
 
 FEWEST_OPERATIONS = 10
 ROWS_PER_TERM = 3
@@ -187,10 +194,14 @@ def _typical_patient(
 def fit_levels(
     segments: Segments, terms: Terms, sensor_sd_pct: float | None, rng: np.random.Generator
 ) -> GarixModel:
-    """The default estimate, with a covariance from the jackknife over bundles of operations."""
+    """The default estimate.
+
+    Its uncertainty has two parts: the profile of the levels' variance, with which k moves, and
+    the jackknife over bundles of operations at the best variance.
+    """
     usual_oer = float(np.median(segments.oer))
     bundles = [_bundle(b, terms, usual_oer) for b in segments.bundles(_JACKKNIFE_GROUPS, rng)]
-    level_terms = np.clip(len(segments.operations) // _OPERATIONS_PER_LEVEL_TERM, 3, None)
+    level_terms = np.clip(len(segments.operations) // _OPERATIONS_PER_LEVEL_TERM, 5, None)
     gram = np.sum([bundle.panel.gram for bundle in bundles], axis=0)
     kept = _kept_columns(gram, len(terms.names) + min(level_terms, len(LEVEL_TERMS)))
     bundles = [replace(b, panel=b.panel.with_regressors(kept)) for b in bundles]
@@ -203,12 +214,26 @@ def fit_levels(
     for left_out in range(len(bundles)):
         rest = bundles[:left_out] + bundles[left_out + 1 :]
         panel = Panel.joined([bundle.panel for bundle in rest])
-        refit = fit_panel(panel, known, near=fit)
+        refit = fit_at_ratio(panel, fit.ratio, known)
         replicates.append(
             np.r_[_typical_patient(rest, panel, refit, kept, terms)[0], refit.noise_variance]
         )
     cov = np.cov(replicates, rowvar=False, bias=True) * (len(bundles) - 1)
     noise = Estimate.from_se(fit.noise_variance, np.sqrt(cov[-1, -1]))
     sensor = Estimate(*np.sqrt(np.clip([noise.estimate, noise.low, noise.high], 0, None)).tolist())
-    levels = Levels(level_coef, moved, fit.ratio, np.sqrt(level_variance), sensor, bool(fit.capped))
+    profile = [
+        _typical_patient(
+            bundles, whole, fit_at_ratio(whole, ratio, fit.noise_variance), kept, terms
+        )[0]
+        for ratio in ratio_quantiles(whole, fit, PROFILE_SCORES)
+    ]
+    levels = Levels(
+        level_coef,
+        moved,
+        fit.ratio,
+        np.sqrt(level_variance),
+        np.array(profile) - coef,
+        sensor,
+        bool(fit.capped),
+    )
     return _model(segments, terms, coef, cov[:-1, :-1], len(bundles) - 1, fit.scale, levels)

@@ -84,7 +84,9 @@ class PerfusionFit(Result):
             for name in terms.names[group]
         ]
         table = pl.DataFrame(rows, ["term", "term_group", "estimate", "low", "high"], orient="row")
-        return table.with_columns(se=np.sqrt(np.diag(self.model.cov)))
+        model = self.model
+        se = model.draws.std(axis=0) if model.levels else np.sqrt(np.diag(model.cov))
+        return table.with_columns(se=pl.when(pl.col("estimate").is_not_nan()).then(se))
 
     def tables(self) -> dict[str, pl.DataFrame]:
         tables = {

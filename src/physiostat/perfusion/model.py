@@ -24,6 +24,7 @@ from physiostat.stats.estimate import Estimate
 
 KIND, VERSION = "perfusion", 1
 UNKNOWN = Estimate(math.nan, math.nan, math.nan)
+PROFILE_SCORES = np.linspace(-3, 3, 25)
 _DRAWS = 10_000
 LEAST_TEMP_SPREAD_C = 0.5
 _WIDEST_Q10_RATIO = 5
@@ -37,12 +38,14 @@ class Levels:
 
     A segment's intercept has mean `level terms · coef − [1, body terms] · centre` and variance
     `ratio · σ²`. `sd` is its spread over all operations.
+    profile: how the model's coefficients shift with `ratio` at each of `PROFILE_SCORES`.
     """
 
     coef: np.ndarray
     centre: np.ndarray
     ratio: float
     sd: float
+    profile: np.ndarray
     sensor_sd_pct: Estimate
     sensor_capped: bool
 
@@ -51,7 +54,7 @@ class Levels:
 class GarixModel:
     """`coef` and `cov` follow `terms.names`; a term that the data lacked has 0 in both.
 
-    df: the degrees of freedom of `cov`.
+    df: the degrees of freedom of `cov`, which leaves out `levels.profile`.
     baseline, ranges: the median (4,) and the central 99% (4, 2) of `SETTINGS` in the data.
     typical_body: the median age and weight, where demand depends on them.
     usual_oer: the 0.5th, 90th and 99.5th centiles of OER.
@@ -91,13 +94,32 @@ class GarixModel:
         """(4, lags + 1)."""
         return self.coef[self.terms.groups[2]].reshape(4, -1)
 
+    @cached_property
+    def draws(self) -> np.ndarray:
+        """Monte Carlo draws of `coef`: a multivariate t, about a point on the levels' profile."""
+        rng = np.random.default_rng(self.seed)
+        values, vectors = np.linalg.eigh(self.cov)
+        root = (vectors * values.clip(0) ** 0.5) @ vectors.T * (np.diag(self.cov) > 0)
+        tails = np.sqrt(self.df / rng.chisquare(self.df, (_DRAWS, 1)))
+        draws = self.coef + tails * rng.standard_normal((_DRAWS, len(root))) @ root
+        if self.levels:
+            scores = np.sort(rng.standard_normal(_DRAWS))
+            draws += np.transpose(
+                [np.interp(scores, PROFILE_SCORES, c) for c in self.levels.profile.T]
+            )
+        return draws
+
     def coefficient(self, name: str, sign: int = 1) -> Estimate:
+        place = self.terms.names.index(name)
+        value, se = sign * float(self.coef[place]), float(np.sqrt(self.cov[place, place]))
+        if value == se == 0:
+            return UNKNOWN
+        if self.levels:
+            return Estimate.from_draws(sign * self.draws[:, place], value)
         from scipy.special import stdtrit
 
-        place = self.terms.names.index(name)
-        value = sign * float(self.coef[place])
-        reach = float(stdtrit(self.df, 0.975) * np.sqrt(self.cov[place, place]))
-        return Estimate(value, value - reach, value + reach) if value or reach else UNKNOWN
+        reach = float(stdtrit(self.df, 0.975)) * se
+        return Estimate(value, value - reach, value + reach)
 
     @cached_property
     def k(self) -> Estimate:
@@ -138,11 +160,8 @@ class GarixModel:
 
     @cached_property
     def _demand_draws(self) -> np.ndarray:
-        """Monte Carlo draws of (α0, α1, …), from a multivariate t on the η."""
-        rng, group = np.random.default_rng(self.seed), self.terms.groups[0]
-        values, vectors = np.linalg.eigh(self.cov[group, group])
-        normal = rng.standard_normal((_DRAWS, group.stop)) @ (vectors * values.clip(0) ** 0.5).T
-        eta = self.coef[group] + normal * np.sqrt(self.df / rng.chisquare(self.df, (_DRAWS, 1)))
+        """Of (α0, α1, …)."""
+        eta = self.draws[:, self.terms.groups[0]]
         return np.delete(eta, 1, axis=1) / -eta[:, 1:2]
 
     def _demand_rows(self, temp_c: Any, body: np.ndarray | None) -> np.ndarray:
@@ -244,7 +263,7 @@ def open_model(model: ModelSource) -> GarixModel:
     saved = load_model(model, KIND, VERSION)
     terms, levels = saved.fields["terms"], saved.fields["levels"]
     if levels:
-        arrays = {name: np.array(levels[name]) for name in ("coef", "centre")}
+        arrays = {name: np.array(levels[name]) for name in ("coef", "centre", "profile")}
         levels = Levels(**levels | arrays | {"sensor_sd_pct": Estimate(**levels["sensor_sd_pct"])})
     parts: dict[str, Any] = {name: saved.fields[name] for name in _NUMBERS} | dict(saved.arrays)
     return GarixModel(

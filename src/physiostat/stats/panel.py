@@ -16,7 +16,7 @@ from physiostat.stats.marginal import CrossProducts, PenalisedFit, solve_penalis
 
 _RIDGE = 1e-11  # Keeps a subsample solvable when it lacks a rare column.
 _MOST_NOISE = 0.85  # Of the variance of any combination of columns.
-_MOST_SHRINKAGE = 0.995
+_SHRINKAGES = np.linspace(0, 0.99, 34)  # ratio · rows / (1 + ratio · rows), for the mean series
 
 
 def independent_columns(xx: np.ndarray, tolerance: float = 1e-10) -> np.ndarray:
@@ -114,41 +114,62 @@ def _noise_variance(panel: Panel, ratio: float, known: float | None) -> tuple[fl
     return (most, True) if moment(most) <= 0 else (brentq(moment, 0, most, rtol=1e-7), False)
 
 
-def fit_panel(
-    panel: Panel, noise_variance: float | None = None, near: PanelFit | None = None
-) -> PanelFit:
-    """Maximum likelihood on the corrected cross-products. `near` is a fit to similar data.
+def _corrected(panel: Panel, ratio: float, variance: float) -> PenalisedFit:
+    gram, noise = panel.whitened(ratio)
+    return _solve(gram - variance * noise, int(panel.sizes.sum()))
+
+
+def _as_ratio(panel: Panel, shrinkage: float) -> float:
+    return shrinkage / (1 - shrinkage) / float(panel.sizes.mean())
+
+
+def _deviance(shrinkage: float, panel: Panel, variance: float) -> float:
+    ratio = _as_ratio(panel, shrinkage)
+    rss = _corrected(panel, ratio, variance).penalised_rss
+    return panel.sizes.sum() * np.log(rss) + np.log1p(panel.sizes * ratio).sum()
+
+
+def fit_at_ratio(panel: Panel, ratio: float, noise_variance: float | None = None) -> PanelFit:
+    """Generalised least squares on the corrected cross-products. τ² is estimated unless given.
 
     The instrument must be signed so that uncorrected noise makes its moment negative.
     """
+    variance, capped = _noise_variance(panel, ratio, noise_variance)
+    fit = _corrected(panel, ratio, variance)
+    return PanelFit(fit.coef, fit.reml_scale(len(fit.coef)), ratio, variance, capped)
+
+
+def fit_panel(panel: Panel, noise_variance: float | None = None) -> PanelFit:
+    """`fit_at_ratio`, at the ratio of greatest likelihood."""
     from scipy.optimize import minimize_scalar
 
-    rows, typical = int(panel.sizes.sum()), float(panel.sizes.mean())
+    fit = fit_at_ratio(panel, _as_ratio(panel, 0.5), noise_variance)
+    coarse = _SHRINKAGES[::3]
+    for _ in range(2):
+        # A dynamic panel's likelihood can have two modes, so the search starts on a grid.
+        given = (panel, fit.noise_variance)
+        centre = coarse[np.argmin([_deviance(point, *given) for point in coarse])]
+        bounds = max(centre - 0.1, 0), min(centre + 0.1, _SHRINKAGES[-1])
+        best = minimize_scalar(_deviance, bounds=bounds, args=given, options={"xatol": 1e-4})
+        fit = fit_at_ratio(panel, _as_ratio(panel, best.x), noise_variance)
+    return fit
 
-    def as_ratio(shrinkage: float) -> float:
-        return shrinkage / (1 - shrinkage) / typical
 
-    def solved(ratio: float, variance: float) -> PenalisedFit:
-        gram, noise = panel.whitened(ratio)
-        return _solve(gram - variance * noise, rows)
+def ratio_quantiles(panel: Panel, fit: PanelFit, scores: np.ndarray) -> np.ndarray:
+    """The ratios at which the signed root of the profile deviance equals normal `scores`.
 
-    def deviance(shrinkage: float, variance: float) -> float:
-        ratio = as_ratio(shrinkage)
-        rss = solved(ratio, variance).penalised_rss
-        return rows * np.log(rss) + np.log1p(panel.sizes * ratio).sum()
-
-    ratio = near.ratio if near else 1 / typical
-    for _ in range(1 if near else 2):
-        variance, capped = _noise_variance(panel, ratio, noise_variance)
-        # A dynamic panel's likelihood can have two modes, so the first search is on a grid.
-        grid = np.linspace(0, 0.95, 11)
-        centre = (
-            ratio * typical / (1 + ratio * typical)
-            if near
-            else grid[np.argmin([deviance(point, variance) for point in grid])]
-        )
-        bounds = max(centre - 0.35, 0), min(centre + 0.35, _MOST_SHRINKAGE)
-        best = minimize_scalar(deviance, bounds=bounds, args=(variance,), options={"xatol": 3e-4})
-        ratio = as_ratio(best.x)
-    fit = solved(ratio, variance)
-    return PanelFit(fit.coef, fit.reml_scale(len(fit.coef)), ratio, variance, capped)
+    The ratio is often near its bound of zero, where a standard error would mislead. Series of
+    unequal variance inflate the deviance by the kurtosis of their sums, which is divided out.
+    """
+    sums = panel.sums[:, -1] - panel.sums[:, :-2] @ fit.coef
+    squares = sums**2 / (panel.sizes * (1 + panel.sizes * fit.ratio))
+    inflation = max(np.mean(squares**2) / (3 * np.mean(squares) ** 2), 1)
+    best = 1 - 1 / (1 + fit.ratio * panel.sizes.mean())
+    grid = np.union1d(_SHRINKAGES, best)
+    deviance = np.array([_deviance(point, panel, fit.noise_variance) for point in grid])
+    excess = (deviance - deviance[grid == best]).clip(0) / inflation
+    # Past a second mode, the widest reading: every ratio whose deviance is low enough is inside.
+    below = -np.sqrt(np.minimum.accumulate(excess[grid < best]))
+    above = np.sqrt(np.minimum.accumulate(excess[grid >= best][::-1])[::-1])
+    shrinkages = np.interp(scores, np.r_[below, above], grid)
+    return np.array([_as_ratio(panel, point) for point in shrinkages])
