@@ -31,6 +31,23 @@ def _option(metavar: str, description: str) -> Any:
 
 
 @app.command()
+def cohort(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Holds the event tables.")],
+    out: Out,
+    mapping: Annotated[
+        str | None, _option("TOML", "Where each table and column is, or 'mimic4'.")
+    ] = None,
+    gap_h: Annotated[float, _option("HOURS", "The longest pause within one infusion.")] = 1.0,
+    preset: Preset = "default",
+    report: Report = True,
+) -> None:
+    """Build the propofol cohort, one row a patient, from event tables."""
+    from physiostat.risk.cohorts.building import cohort
+
+    deliver(lambda: cohort(folder, mapping=mapping, gap_h=gap_h, preset=preset), out, report)
+
+
+@app.command()
 def develop(
     file: Table,
     out: Out,

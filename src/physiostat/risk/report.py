@@ -23,11 +23,15 @@ _SCORES = {
     "baseline_auroc": "Baseline AUROC",
     "brier": "Brier",
     "baseline_brier": "Baseline Brier",
-    "observed_over_expected": "Observed / expected",
-    "calibration_slope": "Calibration slope",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
+    "observed_over_expected": "O/E",
+    "calibration_slope": "Slope",
+    "sensitivity": "Sens.",
+    "specificity": "Spec.",
 }
+_SCORES_KEY = (
+    "O/E is observed over expected events and Slope the calibration slope, both ideally 1. "
+    "Sensitivity and specificity are at the threshold."
+)
 _MEASURES = {
     "auroc": "AUROC",
     "baseline_auroc": "AUROC of the baseline",
@@ -120,7 +124,9 @@ def _answer(result: "Development") -> list[Block]:
             * (model.sites > figures.MOST_SITES),
         ),
         Rows(measures, "Held-out performance. For Brier score and log loss, lower is better."),
-        Rows(_headed(result.sites, {"site": "Site"} | _SCORES), "Each site, held out."),
+        Rows(
+            _headed(result.sites, {"site": "Site"} | _SCORES), f"Each site, held out. {_SCORES_KEY}"
+        ),
     ]
 
 
@@ -167,14 +173,14 @@ def sections(result: "Development") -> list[Section]:
     tables = result.tables()
     usefulness = Plot(
         figures.calibration_and_benefit(tables["calibration"], tables["decision_curve"]),
-        "Held-out patients. Left: groups of equal size by predicted risk; right risks lie on the "
+        "Held-out patients. Left: groups of equal size by predicted risk; correct risks lie on the "
         "diagonal. Right: true alarms less false ones, weighted by the threshold; the model helps "
         "where its line is the highest.",
     )
     subgroups: Block = "The table has no column for sex or age, so no subgroup was scored."
     if result.subgroups.height:
         scores = _headed(result.subgroups, {"group": "Group"} | _SCORES)
-        subgroups = Rows(scores, "Held-out patients of all sites together.")
+        subgroups = Rows(scores, f"Held-out patients of all sites together. {_SCORES_KEY}")
     checklist = _headed(tables["tripod_ai"], {"item": "Item", "topic": "Topic", "entry": "Entry"})
     return [
         Section(result.model.title, _answer(result)),

@@ -49,9 +49,10 @@ def screen(sample: Sample, max_missing: float) -> list[str]:
     faults = []
     for values, levels in zip(sample.x.T, sample.level_counts, strict=True):
         counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+        common = counts[counts >= SMALLEST_GROUP] if levels else counts
         if counts.sum() < SMALLEST_GROUP or np.isnan(values).mean() > max_missing:
             faults.append(MISSING)
-        elif len(counts) < 2 or counts.sum() - counts.max() < SMALLEST_GROUP or levels and (counts >= SMALLEST_GROUP).sum() < 2:
+        elif common.sum() - common.max(initial=0) < SMALLEST_GROUP:
             faults.append(CONSTANT)
         else:
             faults.append(GIVEAWAY * gives_outcome_away(values, sample.y, bool(levels)))

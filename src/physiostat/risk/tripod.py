@@ -117,7 +117,8 @@ def _results(result: "Development") -> dict[str, str]:
         "21": f"Final model: {model.rows:,} rows, {model.events:,} events. By site: sites.csv.",
         "22": f"{model_phrase(model)}. In full: the model folder.",
         "23a": f"AUROC {found['auroc']:.3f}; Brier score {found['brier']:.3f}; calibration slope "
-        f"{found['calibration_slope']:.2f}; observed/expected {found['observed_over_expected']:.2f}.",
+        f"{found['calibration_slope']:.2f}; "
+        f"observed/expected {found['observed_over_expected']:.2f}.",
         "27a": "Missing, implausible and unknown values are imputed, and counted for each patient.",
     }
     if model.sites > 2:

@@ -1,0 +1,1 @@
+"""The propofol cohort, from a hospital's event tables."""
