@@ -1,6 +1,6 @@
 """Are the CVP model's bands honest, and does the default predict as well as the published model?
 
-Takes about three minutes.
+Takes about two and a half minutes.
 """
 
 import numpy as np

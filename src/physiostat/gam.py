@@ -169,9 +169,8 @@ class GamResult(Result):
         for name in term.numbers:
             values = self.data[name].to_numpy()
             ends = term.ends if isinstance(term, Cyclic | Adaptive) else None
-            axes.append(
-                pl.DataFrame({name: np.linspace(*ends or (values.min(), values.max()), points)})
-            )
+            low, high = ends or (values.min(), values.max())
+            axes.append(pl.DataFrame({name: np.linspace(low, high, points)}))
         grid = axes[0]
         for axis in axes[1:]:
             grid = grid.join(axis, how="cross", maintain_order="left_right")

@@ -6,7 +6,7 @@ import pytest
 
 from physiostat.errors import InputError
 from physiostat.waveforms.simulation import simulate
-from physiostat.waveforms.venous import demo, samples
+from physiostat.waveforms.venous import demo, inputs
 from physiostat.waveforms.venous.analysis import cvp
 
 PARTS = ["fitted_mmHg", "cardiac_mmHg", "resp_mmHg", "interaction_mmHg", "trend_mmHg"]
@@ -138,7 +138,7 @@ def test_refusals(simulated, change, options, message):
 
 
 def test_the_limit_on_samples(simulated, monkeypatch):
-    monkeypatch.setattr(samples, "MAX_SAMPLES", 5000)
+    monkeypatch.setattr(inputs, "MAX_SAMPLES", 5000)
     with pytest.raises(InputError, match="--start and --end"):
         cvp(simulated.data)
 

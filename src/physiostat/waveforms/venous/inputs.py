@@ -7,6 +7,7 @@ import numpy as np
 
 from physiostat.errors import InputError
 from physiostat.io.columns import Column
+from physiostat.io.limits import check_limit
 from physiostat.io.provenance import Provenance
 from physiostat.io.signals import TIME, Recording, Signal, read_channels
 from physiostat.io.tables import Source, locate_columns, source_name
@@ -14,6 +15,7 @@ from physiostat.waveforms.breaths import Breaths, breaths_in, read_breaths
 from physiostat.waveforms.columns import ABP, BREATH_CHANNELS, CVP, ECG
 from physiostat.waveforms.venous.qrs import find_qrs
 
+MAX_SAMPLES = 2_000_000
 PULSE_DELAY_S = 0.15
 _HEART_CHANNELS = (ECG, replace(ABP, required=False))
 _SHORTEST_BEAT_S = 0.2
@@ -50,7 +52,8 @@ def read_inputs(
     """
     heart = {c.name: columns[c.name] for c in _HEART_CHANNELS if c.name in columns}
     lungs = {c.name: columns[c.name] for c in BREATH_CHANNELS if c.name in columns}
-    channels, elsewhere = [CVP], {}
+    channels = [CVP]
+    elsewhere: dict[str, str] = {}
     if qrs is None:
         channels += _HEART_CHANNELS
     else:
@@ -62,7 +65,9 @@ def read_inputs(
     main = _read_main(source, channels, {k: v for k, v in columns.items() if k not in elsewhere})
     pressure, provenance = main.signals[CVP.name], main.provenance
     for span_s in spans_s:
-        if np.isfinite(pressure.between(*span_s).values).sum() < 100:
+        values = pressure.between(*span_s).values
+        check_limit("samples in a section", len(values), MAX_SAMPLES, "Use --start and --end.")
+        if np.isfinite(values).sum() < 100:
             whole_s = pressure.time_s
             runs = f"; it runs from {whole_s[0]:g} to {whole_s[-1]:g} s" if len(whole_s) else ""
             raise InputError(f"The pressure has fewer than 100 samples in the section{runs}.")
@@ -89,8 +94,8 @@ def read_inputs(
     if resp is not None:
         breaths = read_breaths(resp, main, lungs)
         provenance += breaths.provenance
-    elif wants_breaths:
-        breaths = breaths_in(nearby)
+    elif (found := breaths_in(nearby)) and len(found.start_s) > 2:
+        breaths = found
     return Inputs(pressure, heartbeats, breaths, provenance)
 
 

@@ -165,7 +165,7 @@ class SectionFit:
                 np.ptp(draws[:, columns] @ design.T, axis=1).std(),
                 np.linalg.norm(model.jackknife[:, columns] @ extremes),
             )
-            measures[f"{part}_range_mmHg"] = Estimate.from_se(np.ptp(curve), se)
+            measures[f"{part}_range_mmHg"] = Estimate.from_se(np.ptp(curve), float(se))
         return measures
 
     def findings(self) -> dict[str, Any]:

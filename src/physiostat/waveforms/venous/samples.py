@@ -6,13 +6,11 @@ import numpy as np
 import polars as pl
 
 from physiostat.errors import InputError
-from physiostat.io.limits import check_limit
 from physiostat.io.provenance import Provenance
 from physiostat.waveforms.venous.inputs import Inputs
 from physiostat.waveforms.venous.pacing import FROM_PRESSURE, steady_breaths
 
 P_WAVE_LEAD_S = 0.15
-MAX_SAMPLES = 2_000_000
 LOWEST_RATE_HZ = 40.0
 FEWEST_BEATS, FEWEST_BREATHS = 12, 3
 _LONGEST_BEAT_S = 3.0
@@ -67,7 +65,6 @@ def _too_few(found: str, least: int, provenance: Provenance) -> str:
 def place_samples(inputs: Inputs, span_s: tuple[float, float], rr_per_min: float | None) -> Samples:
     pressure = inputs.pressure.between(*span_s)
     time_s = pressure.time_s
-    check_limit("samples in a section", len(time_s), MAX_SAMPLES, "Use --start and --end.")
     if np.nanmin(pressure.values) == np.nanmax(pressure.values):
         raise InputError("The pressure has the same value throughout the section.")
     if not LOWEST_RATE_HZ <= pressure.rate_hz <= 20_000:
