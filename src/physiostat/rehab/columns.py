@@ -32,11 +32,11 @@ COLUMNS = (
         ("etCO2", "end-tidal CO2"),
         (0, 150),
         unlabelled=("mmHg", "kPa"),
-        typical=(2.5 * 7.5, 90),
+        typical=(15, 90),
     ),
     Column("weight_kg", "kg", ("body weight", "mass"), (20, 400), required=False, in_preamble=True),
     # Where no weight is given, a cart's VO2 per kg reveals it.
-    Column("vo2_per_kg", "mL/kg/min", required=False, other_units={"mL/min/kg": 1, "mL/kg/m": 1}),
+    Column("vo2_per_kg", required=False),
     Column("age_y", "y", (), (1, 120), required=False, in_preamble=True),
     Column(
         "height_cm",

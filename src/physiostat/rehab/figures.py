@@ -102,7 +102,7 @@ def session_grid(sessions: Sequence[pl.DataFrame], rule: IntensityRule) -> "Figu
     strokes: dict[str, list[np.ndarray]] = {}
 
     def stroke(kind: str, x: np.ndarray, y: np.ndarray) -> None:
-        strokes.setdefault(kind, []).append(np.array([np.r_[x, np.nan], np.r_[y, np.nan]]))
+        strokes.setdefault(kind, []).append(np.array([[*x, np.nan], [*y, np.nan]]))
 
     for number, (session, (edges, means)) in enumerate(zip(sessions, binned, strict=True)):
         row, left = divmod(number, _GRID_COLUMNS)
@@ -179,7 +179,7 @@ def posteriors(comparisons: Mapping[str, Mapping[str, Estimate]]) -> "Figure":
         axes.plot(middle, range(len(low)), "o")
         axes.set_yticks(range(len(low)), estimates)
         axes.set(xlabel=title, ylim=(len(low) - 0.5, -0.5))
-        axes.locator_params(axis="x", nbins=3)
+        axes.locator_params(axis="x", nbins=3 if len(comparisons) > 1 else 6)
         if len(comparisons) == 1:
             axes.axvline(0, color=theme.GREY, linewidth=0.8)
     return figure

@@ -88,7 +88,7 @@ class Variant:
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Vo2Fit(Result):
-    """`model` predicts. `comparisons` holds the marginals of each variant fitted, this one first."""
+    """`model` predicts. `comparisons` holds each fitted variant's marginals, this one's first."""
 
     title = "Oxygen uptake model"
     model: Vo2Model
@@ -176,13 +176,13 @@ class Vo2Fit(Result):
     def _headline(self) -> list[str]:
         shown = [name for name in figures.MAIN_PARAMETERS if name in self.parameters]
         counts = ", ".join(f"{count:,} {name}" for name, count in self._counts().items())
-        return [counts, *(f"{LABELS[name]}: {self.parameters[name]}" for name in shown)]
+        return [counts, *(f"{LABELS[name]}: {self.parameters[name]:#.3g}" for name in shown)]
 
     def _figure(self) -> "Figure":
         return figures.posteriors(self.comparisons)
 
     def _sections(self) -> list[Section]:
-        key = {name.capitalize(): f"{count:,}" for name, count in self._counts().items()}
+        key = {}
         for name, label in [
             ("log_vt", "tidal volume"),
             ("log_rr", "rate"),
@@ -193,11 +193,16 @@ class Vo2Fit(Result):
                     *(100 * (1.1**value - 1) for value in vars(self.parameters[name]).values())
                 )
                 key[f"VO2 rise (%) for 10% more {label}"] = f"{rise:.1f}"
-        answer: list[Block] = [KeyFigures(key)]
+        answer: list[Block] = [KeyFigures(key), f"From {self._headline()[0]}."]
         if self.training.patients < FEW_PATIENTS:
             answer.append(Caution(_few_patients(self.training.patients)))
         table = {"Parameter": [LABELS[name] for name in self.parameters]} | {
-            label: [str(marginals.get(name, "–")) for name in self.parameters]
+            label: [
+                format(marginals[name], ".4f" if name == "phi_per_s" else ".3f")
+                if name in marginals
+                else "–"
+                for name in self.parameters
+            ]
             for label, marginals in self.comparisons.items()
         }
         posteriors: list[Block] = [
@@ -207,9 +212,14 @@ class Vo2Fit(Result):
             ),
             Rows(pl.DataFrame(table), "A coefficient of 1 means that VO2 rises in proportion."),
         ]
+        if any("mean" in label for label in self.comparisons):
+            posteriors.append(
+                "A rolling mean turns noise into drift, so φ and the SDs within a session are "
+                "expected to change with it. The coefficients are not."
+            )
         sessions: list[Block] = [
             "Predictions here use the ventilator variables and characteristics, not the session's "
-            "own level. These patients were in the fit: `physiostat rehab validate` shows how the "
+            "own level. These patients were in the fit: validation shows how the "
             "model does on new ones.",
             *figures.session_blocks(
                 predict_breaths(self.model, self.training.screened, self.rule), self.rule

@@ -14,6 +14,9 @@ from physiostat.rehab.terms import VENTILATOR, design
 from physiostat.stats.kalman import forecast
 
 KIND, VERSION = "rehab", 1
+# Tied times come from a coarse clock. Taken as they are, they would upset a smoothed model,
+# which has almost no noise to explain two values at one moment.
+_SHORTEST_BREATH_S = 0.4
 _ARRAYS = ("coefficients", "covariance", "term_squares")
 
 
@@ -115,7 +118,8 @@ class PatientFilter:
             self._last_s = times[0]
         rows = np.ones((len(terms), len(self._mean)))
         rows[:, :-4], rows[:, -3] = np.where(unknown, 0.0, terms), terms[:, 1]
-        decays = np.exp(-model.phi_per_s * np.diff(times, prepend=self._last_s))
+        gaps_s = np.maximum(np.diff(times, prepend=self._last_s), _SHORTEST_BREATH_S)
+        decays = np.exp(-model.phi_per_s * gaps_s)
         self._last_s = times[-1]
         mean, variance = forecast(
             self._mean, self._covariance, rows, np.log(vo2_ml_kg_min), decays,

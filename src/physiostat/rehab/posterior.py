@@ -13,15 +13,16 @@ from physiostat.rehab.model import Vo2Model
 from physiostat.rehab.terms import CHARACTERISTICS, HYPERPARAMETERS, VENTILATOR, VO2
 from physiostat.stats import hyper
 from physiostat.stats.estimate import Estimate
-from physiostat.stats.nested import Fold, NestedData, NestedLikelihood
+from physiostat.stats.nested import Conditionals, Fold, NestedData, NestedLikelihood
 
 COEFFICIENT_VARIANCE = 10.0
 # Penalised-complexity priors: each SD, and √φ, is exponential with a 1% chance of passing 1.
 PRIOR_RATE = -np.log(0.01)
 MIN_BREATHS = 30
-FIT_POINTS = 2048
+# The points in a design, and the effective number that is enough.
+FIT_POINTS = (2039, 2500)
 # A left-out fit needs only means and covariances, not the tails of each marginal.
-FOLD_POINTS = 256
+FOLD_POINTS = (509, 200)
 _SCALE_LIMITS = (1e-5, 20.0)
 _ROOT_PHI = HYPERPARAMETERS.index("phi_per_s")
 
@@ -113,14 +114,21 @@ class Training:
     def patients(self) -> int:
         return len(self._patient_starts) - 1
 
-    def _density(self, fold: Fold | None) -> hyper.LogDensity:
+    def _density(
+        self, fold: Fold | None, solved: list[Conditionals] | None = None
+    ) -> hyper.LogDensity:
+        """The hyperparameters' posterior. What it solves on the way is added to `solved`."""
+
         def log_posterior(scales: np.ndarray) -> np.ndarray:
             values = np.full(len(scales), -np.inf)
             inside = ((scales > _SCALE_LIMITS[0]) & (scales < _SCALE_LIMITS[1])).all(axis=1)
             try:
-                values[inside] = self.likelihood.solve(scales[inside], fold).log_likelihood
+                conditionals = self.likelihood.solve(scales[inside], fold)
             except np.linalg.LinAlgError:
                 raise _degenerate() from None
+            values[inside] = conditionals.log_likelihood
+            if solved is not None:
+                solved.append(conditionals)
             return values - PRIOR_RATE * scales.sum(axis=1)
 
         return hyper.on_root_scale(log_posterior)
@@ -136,14 +144,17 @@ class Training:
             mode = hyper.find_mode(self._density(fold), mode.point, tolerance=0.01)
         if not mode.converged and mode.point[0] < 10 * _SCALE_LIMITS[0]:
             raise _degenerate()
-        scales = hyper.integrate(self._density(fold), mode, points)
+        solved: list[Conditionals] = []
+        scales = hyper.integrate(self._density(fold, solved), mode, *points)
         if scales.effective_size < 10:
             raise InputError(
                 "These breaths do not settle the model's variances. Check for repeated or "
                 "interpolated rows, or add sessions."
             )
-        means, roots = self.likelihood.solve(scales.points, fold).coefficients()
-        return Posterior(self.terms, centres, scales, means, roots)
+        means, roots = map(np.vstack, zip(*(part.coefficients() for part in solved), strict=True))
+        used = scales.weights > 1e-12
+        scales = hyper.WeightedPoints(scales.points[used], scales.weights[used])
+        return Posterior(self.terms, centres, scales, means[used], roots[used])
 
     def model(self, posterior: Posterior, simulated: bool = False) -> Vo2Model:
         """What prediction needs. Its ranges and counts describe all the breaths."""

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MEASURED = "measured_ml_kg_min"
+# So many breaths with the same time and values are the same recording, whatever it is called.
+_SHARED_BREATHS = 20
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -190,16 +192,14 @@ def _learn_earlier(
     model: Vo2Model, earlier: Breaths, now: Breaths
 ) -> tuple[dict[str, PatientFilter], Provenance]:
     frame, patients = earlier.frame, now.frame["patient"].drop_nulls().unique().to_list()
-    if not earlier.named and len(patients) == 1:
+    is_one_patient = not earlier.named or (not now.named and frame["patient"].n_unique() == 1)
+    if is_one_patient and len(patients) == 1:
         frame = frame.with_columns(patient=pl.lit(patients[0]))
-    elif not now.named and len(patients) == 1 == frame["patient"].n_unique():
-        frame = frame.with_columns(patient=pl.lit(patients[0]))
-    if len(twice := frame.join(now.frame, on=SESSION, how="semi")) and (
-        earlier.provenance.inputs or earlier.named
-    ):
+    twice = frame.join(now.frame, on=["patient", "time_s", "vo2_ml_min", "vt_l"], how="semi")
+    if len(twice) >= _SHARED_BREATHS:
         raise InputError(
             f"Session {twice['session'][0]!r} is both an earlier session and one to predict. "
-            "Give each session its own name."
+            "To use a session's own first minutes, give --calibrate."
         )
     theirs = frame.filter(pl.col("patient").is_in(patients))
     usable = usable_breaths(theirs, model)

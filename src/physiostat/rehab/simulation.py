@@ -175,8 +175,9 @@ def simulate(
     breaths = round(sessions * PAPER_BREATHS / PAPER_SESSIONS) if breaths is None else breaths
     check_range("breaths", breaths, 10 * sessions, MAX_BREATHS)
     check_range("cough_rate", cough_rate, 0, 0.2)
-    for name in truth or {}:
+    for name, value in (truth or {}).items():
         check_choice("a name in truth", name, TRUTH)
+        check_range(f"truth[{name!r}]", value, -10 if name in TERMS else 1e-9, 10)
     true, rng = TRUTH | dict(truth or {}), np.random.default_rng(seed)
     shares = rng.uniform(0.7, 1.3, sessions)
     sizes = 5 + rng.multinomial(breaths - 5 * sessions, shares / shares.sum())

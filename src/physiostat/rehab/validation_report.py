@@ -36,11 +36,10 @@ def key_figures(result: "Validation") -> dict[str, str]:
         "high_sensitivity": f"High breaths caught at P(high) ≥ {result.rule.stop_at:g} (%)",
         "coverage_95": "Inside the 95% interval (%)",
     }
-    shares = {
+    return {
         label: f"{Estimate(*(100 * value for value in vars(result.scores[name]).values())):.1f}"
         for name, label in labels.items()
     }
-    return shares | {"Ranked probability score": f"{result.scores['ranked_probability_score']:.3f}"}
 
 
 def thresholds(result: "Validation") -> "Figure":
@@ -91,7 +90,7 @@ def _pinning(result: "Validation") -> list[Block]:
         | {
             SCORES[name]: "–"
             if row[name] is None
-            else f"{row[f'{name}_without']:.2f} → {row[name]:.2f}"
+            else f"{row[f'{name}_without']:.2f}\u00a0→\u00a0{row[name]:.2f}"
             for name in ("log_rmse", "accuracy", "high_sensitivity", "coverage_95")
         }
         for row in result.pinning.to_dicts()

@@ -1,13 +1,12 @@
 """Integration over a few positive hyperparameters, in the manner of INLA.
 
 Find the mode, measure the curvature, lay a design along its axes, and weight each point by the
-exact density. The design is a Halton set rather than a central composite one, and lies on the
+exact density. The design is a lattice rather than a central composite one, and lies on the
 square-root scale, where a standard deviation that may be zero is still close to Gaussian.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -19,9 +18,11 @@ LogDensity = Callable[[np.ndarray], np.ndarray]
 
 _STEP = 4e-3
 _LONGEST_STEP = 1.5
-_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19)
-# A logistic distribution of this scale is a little wider than a standard normal one.
-_LOGISTIC_SCALE = 0.6
+# Korobov multipliers by the number of points, the best for six dimensions by the P2 criterion.
+LATTICES = {509: 54, 2039: 663}
+_MOST_ROUNDS = 8
+# A logistic distribution of the first scale is a little wider than a standard normal one.
+_LOGISTIC_SCALES = (0.6, 0.85)
 
 
 @dataclass(frozen=True)
@@ -96,19 +97,18 @@ def find_mode(log_density: LogDensity, start: np.ndarray, tolerance: float = 1e-
     return Mode(np.exp(at), covariance, value, False)
 
 
-@cache
-def _design(count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Halton points with logistic margins, in mirrored pairs, and their log density."""
-    uniform = np.zeros((count // 2, size))
-    for axis, base in enumerate(_PRIMES[:size]):
-        index, place = np.arange(1, count // 2 + 1), 1.0
-        while index.any():
-            index, digit = np.divmod(index, base)
-            place /= base
-            uniform[:, axis] += digit * place
-    uniform = np.vstack([uniform, 1 - uniform])
-    logistic = _LOGISTIC_SCALE * np.log(uniform / (1 - uniform))
-    return logistic, np.log(uniform * (1 - uniform)).sum(axis=1)
+def _lattice(count: int, size: int, round_: int) -> np.ndarray:
+    """A rank-one lattice with standard logistic margins, shifted differently in each round."""
+    axes = np.arange(size)
+    generator = [pow(LATTICES[count], axis, count) for axis in range(size)]
+    shift = 37 * axes * (round_ + 1) + 0.5
+    uniform = (np.arange(count)[:, None] * generator + shift) % count / count
+    return np.log(uniform / (1 - uniform))
+
+
+def _log_design_density(roots: np.ndarray, centre: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    distance = np.abs((roots - centre) @ np.linalg.inv(axes).T)
+    return -(distance + 2 * np.log1p(np.exp(-distance))).sum(axis=1) - np.log(np.diag(axes)).sum()
 
 
 def on_root_scale(log_density: LogDensity) -> LogDensity:
@@ -116,29 +116,33 @@ def on_root_scale(log_density: LogDensity) -> LogDensity:
     return lambda points: log_density(points) + 0.5 * np.log(points).sum(axis=1)
 
 
-def integrate(root_density: LogDensity, mode: Mode, count: int) -> WeightedPoints:
-    """Weighted points for a density `on_root_scale`, from a design of `count` points.
+def integrate(root_density: LogDensity, mode: Mode, count: int, wanted: int) -> WeightedPoints:
+    """Every point at which a density `on_root_scale` was finite, in order, with its weight.
 
-    While the weights are uneven, the design moves to the mean and covariance that they give.
+    Designs of `count` points, a key of `LATTICES`, are laid until the effective size is `wanted`.
+    The first follows the mode's curvature and the others the moments found so far; every other
+    one is wider, to reach the tails. All points are weighted against the mixture of the designs.
     """
     centre = np.sqrt(mode.point)
     covariance = mode.log_covariance * np.outer(centre, centre) / 4
-    offsets, log_design = _design(count, len(centre))
-    rounds = []
-    for _ in range(6):
-        roots = centre + offsets @ np.linalg.cholesky(covariance).T
-        inside = (roots > 0).all(axis=1)
-        log_weights = root_density(roots[inside] ** 2) - log_design[inside]
-        weights = np.exp(log_weights - log_weights.max())
-        used = weights > 1e-12
-        rounds.append(WeightedPoints(roots[inside][used], weights[used] / weights[used].sum()))
-        if rounds[-1].effective_size > count / 2:
+    roots, log_density, designs = np.empty((0, len(centre))), np.empty(0), []
+    for round_ in range(_MOST_ROUNDS):
+        axes = np.linalg.cholesky(covariance) * _LOGISTIC_SCALES[round_ % 2]
+        designs.append((centre, axes))
+        new = centre + _lattice(count, len(centre), round_) @ axes.T
+        new = new[(new > 0).all(axis=1)]
+        values = root_density(new**2)
+        roots = np.vstack([roots, new[np.isfinite(values)]])
+        log_density = np.r_[log_density, values[np.isfinite(values)]]
+        mixture = np.logaddexp.reduce([_log_design_density(roots, *design) for design in designs])
+        weights = np.exp(log_density - mixture - (log_density - mixture).max())
+        found = WeightedPoints(roots, weights / weights.sum())
+        if found.effective_size > wanted:
             break
-        trust = rounds[-1].effective_size / (rounds[-1].effective_size + len(centre))
-        centre, spread = rounds[-1].moments()
+        trust = found.effective_size / (found.effective_size + len(centre))
+        centre, spread = found.moments()
         covariance = trust * spread + (1 - trust) * covariance
-    best = max(rounds, key=lambda design: design.effective_size)
-    return WeightedPoints(best.points**2, best.weights)
+    return WeightedPoints(roots**2, found.weights)
 
 
 def mixture_marginals(weights: np.ndarray, means: np.ndarray, sds: np.ndarray) -> list[Estimate]:

@@ -136,7 +136,8 @@ class NestedLikelihood:
             h11, h1x, hxx, h1r, hxr = (
                 np.add.reduceat(g - shrink * left * right, firsts, axis=1)
                 for g, left, right in [
-                    (g11, g11, g11), (g1x, g11, g1x), (gxx, g1x, g1x), (g1r, g11, g1r), (gxr, g1x, g1r)
+                    (g11, g11, g11), (g1x, g11, g1x), (gxx, g1x, g1x),
+                    (g1r, g11, g1r), (gxr, g1x, g1r),
                 ]
             )  # fmt: skip
             level = group_ratio / (1 + group_ratio * h11)

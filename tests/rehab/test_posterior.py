@@ -1,0 +1,93 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+from physiostat import rehab
+from physiostat.rehab.breaths import run_starts
+from physiostat.stats.hyper import find_mode
+from physiostat.stats.nested import NestedData, NestedLikelihood
+
+# Posterior means and SDs for fixtures/small_cohort.csv, by NumPyro's NUTS on dense covariances:
+# python benchmarks/rehab_accuracy.py nuts
+NUTS = {}
+
+
+def test_flat_prior_mode_matches_glmmtmb(shared):
+    folder = shared / "breaths" / "yoyo"
+    oracle = json.loads((folder / "oracle_glmmtmb.json").read_text())
+    frame = pl.read_csv(folder / "oracle_frame.csv.gz").sort(
+        "patient", "session", maintain_order=True
+    )
+    vt, rr, co2, y, times = frame.select("lvt", "lrr", "lpet", "y", "t").to_numpy().T
+    starts = run_starts(frame["session"].to_numpy())
+    data = NestedData(
+        np.column_stack([np.ones(len(y)), vt, rr, co2, vt * rr, vt * co2, y]),
+        np.zeros((len(starts) - 1, 0)),
+        np.diff(times, prepend=0),
+        starts,
+        run_starts(frame["patient"].to_numpy()[starts[:-1]]),
+    )
+    likelihood = NestedLikelihood(data, precision=0)
+    mode = find_mode(lambda scales: likelihood.solve(scales).log_likelihood, np.full(5, 0.1))
+    (beta,), (root,) = likelihood.solve(mode.point[None]).coefficients()
+    names = ["sd_noise", "sd_ou", "phi", "sd_session", "sd_slope"]
+    assert mode.converged
+    assert mode.point ** [1, 1, 2, 1, 1] == pytest.approx(
+        [oracle["hyper"][n] for n in names], rel=1e-3
+    )
+    assert beta == pytest.approx(list(oracle["beta"].values()), rel=1e-3)
+    assert mode.log_density == pytest.approx(oracle["logLik"], abs=1e-3)
+    # glmmTMB's standard errors also allow for uncertainty in the variances.
+    assert np.linalg.norm(root, axis=1) == pytest.approx(list(oracle["se"].values()), rel=0.1)
+
+
+def test_posterior_matches_nuts(fixtures):
+    found = rehab.fit(fixtures / "small_cohort.csv").tables()["parameters"]
+    assert found["parameter"].to_list() == list(NUTS)
+    means, sds = np.array(list(NUTS.values())).T
+    assert (found["mean"].to_numpy() - means) / sds == pytest.approx(0, abs=0.1)
+    assert found["sd"].to_numpy() == pytest.approx(sds, rel=0.1)
+
+
+def test_intervals_cover_the_truth():
+    covered = []
+    for seed in range(30):
+        cohort = rehab.simulate(patients=12, breaths=3000, seed=seed)
+        estimates = rehab.fit(cohort.breaths).parameters
+        covered += [estimates[name].covers(true) for name, true in cohort.truth.items()]
+    assert 0.92 <= np.mean(covered) <= 0.98
+
+
+def test_interpolation_costs_no_accuracy_at_the_papers_size():
+    fitted = rehab.fit(rehab.simulate().breaths)
+    likelihood, scales = fitted.training.likelihood, fitted.posterior.scales.points[::50]
+    exact = NestedLikelihood(likelihood.data, likelihood.precision).solve(scales).log_likelihood
+    assert likelihood.solve(scales).log_likelihood == pytest.approx(exact, abs=1e-3, rel=0)
+
+
+@pytest.mark.parametrize("patient", [0, 6])
+def test_a_left_out_fit_is_a_fit_to_the_others(cohort, fitted, patient):
+    fold = fitted.training.posterior(without=patient)
+    refit = rehab.fit(cohort.breaths.filter(pl.col("patient") != f"P{patient + 1:02}")).posterior
+    (mean, covariance), (expected, expected_covariance) = fold.moments(), refit.moments()
+    sds = np.sqrt(np.diag(expected_covariance))
+    assert fold.centres == pytest.approx(refit.centres)
+    assert (mean - expected) / sds == pytest.approx(0, abs=0.1)
+    assert np.sqrt(np.diag(covariance)) == pytest.approx(sds, rel=0.1)
+
+
+def test_draws_follow_the_marginals_and_their_correlations(fitted):
+    draws = fitted.draws(20_000)
+    for name, estimate in fitted.parameters.items():
+        assert draws[name].is_between(estimate.low, estimate.high).mean() == pytest.approx(
+            0.95, abs=0.01
+        )
+    covariance = fitted.posterior.moments()[1]
+    sds = np.sqrt(np.diag(covariance))
+    assert np.corrcoef(draws.to_numpy().T) == pytest.approx(
+        covariance / np.outer(sds, sds), abs=0.04
+    )
+    assert fitted.draws(5).equals(fitted.draws(5))
+    assert not fitted.draws(5).equals(fitted.draws(5, seed=1))
