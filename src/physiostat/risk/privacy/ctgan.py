@@ -19,9 +19,9 @@ SAMPLING_RATE = 1 / 16
 CLIP = 1.0
 _LARGEST_BATCH = 512
 _FAKE_BATCH = 128
-_LATENT, _GENERATOR_WIDTH, _DISCRIMINATOR_WIDTH = 16, 64, 32
-_GENERATOR_RATE, _DISCRIMINATOR_RATE = 3e-4, 5e-3
-_TEMPERATURE = 0.2
+_LATENT, _GENERATOR_WIDTH, _DISCRIMINATOR_WIDTH = 16, 64, 64
+_GENERATOR_RATE, _DISCRIMINATOR_RATE = 2e-3, 1e-2
+_AVERAGED_STEPS = 250
 
 
 class Gan:
@@ -84,7 +84,7 @@ class Gan:
         logits = output[:, :count] + self.rng.gumbel(size=(rows, count)) + 100 * condition
         cells = np.nonzero(logits == self._by_feature(np.maximum, logits))[1].reshape(rows, -1)
         places = expit(output[:, count:] + self.rng.logistic(size=cells.shape)) - 0.5
-        return cells, self._softmax(logits / _TEMPERATURE), places, condition, inputs
+        return cells, self._softmax(logits), places, condition, inputs
 
     def clipped_gradient(self, shown: np.ndarray, label: float) -> list[np.ndarray]:
         """Of the discriminator's log loss. One row adds at most CLIP to it."""
@@ -109,7 +109,7 @@ class Gan:
         first = self.discriminator.backward(seen, expit(logits) - 1)[0]
         slope = first @ self.discriminator.weights[0][: soft.shape[1] + places.shape[1]].T
         of_cells, of_places = np.hsplit(slope, [soft.shape[1]])
-        of_cells = soft * (of_cells - self._by_feature(np.add, soft * of_cells)) / _TEMPERATURE
+        of_cells = soft * (of_cells - self._by_feature(np.add, soft * of_cells))
         of_places = of_places * (0.25 - places**2) * (self.widths[cells] > 0)
         self.generator.descend(
             self.generator.summed_gradient(inputs, np.hstack([of_cells, of_places]))
@@ -128,7 +128,12 @@ def train_gan(
     gan = Gan(marginals, secret.public_generator())
     # A rate below the one that is accounted for is only more private.
     rate = min(SAMPLING_RATE, _LARGEST_BATCH / patients)
+    averaged = [weights.copy() for weights in gan.generator.weights]
     for _ in tracked(range(STEPS), "Training the private GAN", STEPS):
         batch = x[secret.uniform(len(x)) < rate]
         gan.step(gan.real(batch, secret.uniform(len(batch))), rate * patients, noise, secret)
+        # The generator circles its goal, so its recent average is nearer than its last step.
+        for mean, weights in zip(averaged, gan.generator.weights, strict=True):
+            mean += (weights - mean) / _AVERAGED_STEPS
+    gan.generator.weights = averaged
     return gan

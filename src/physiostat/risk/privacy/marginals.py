@@ -16,7 +16,7 @@ from physiostat.risk.privacy.budget import Secret
 
 _OCTAVES = 2.0 ** np.arange(-30, 51)
 _GRID = np.concatenate([-_OCTAVES[::-1], _OCTAVES])
-_REFINEMENTS = 2
+_REFINEMENTS = 3
 _MOST_PARTS = 4
 _MOST_CELLS = 24
 # Parts of the budget μ², for one histogram of each sort.
