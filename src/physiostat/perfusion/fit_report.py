@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from physiostat.perfusion.fit_result import PerfusionFit
 
+_MANY_OPERATIONS = 100
 _LAG_PANELS = {
     "d_logit_oer": "OER itself",
     "d_log_ci": "Flow",
@@ -40,7 +41,7 @@ def _whiskers(axes: "Axes", x: np.ndarray, rows: pl.DataFrame, colour: str = BLU
 def demand_figure(fit: "PerfusionFit") -> "Figure":
     figure, axes = new_figure(height=4)
     table = fit.demand
-    axes.plot(*fit.scatter, ".", color=GREY, alpha=0.25, markersize=2.5, markeredgewidth=0)
+    axes.plot(*fit.scatter, ".", color=GREY, alpha=0.4, markersize=2.8, markeredgewidth=0)
     band(axes, table["temp_c"], table["tvo2i"], table["low"], table["high"], label="GARIX+ demand")
     others = [("static", "Static model", GREEN), ("kirklin", "Kirklin, unlimited flow", PURPLE)]
     if fit.model.levels:
@@ -60,7 +61,6 @@ def _answer(fit: "PerfusionFit") -> Section:
         "Q10": "not identified" if model.q10_problem else f"{model.q10:.2f}",
         "k (per minute)": f"{model.k:.3f}",
         f"Demand at {usual_c} °C (mL/min/m²)": f"{model.demand(usual_c):.0f}",
-        "Operations": f"{fit.operations_used:,}",
     }
     blocks: list[Block] = [KeyFigures(figures)]
     if model.q10_problem:
@@ -83,6 +83,8 @@ def _answer(fit: "PerfusionFit") -> Section:
             f"times the typical demand. The noise in SvO2 has an SD of {levels.sensor_sd_pct:.2f} "
             "points."
         )
+    if levels and fit.operations_used < _MANY_OPERATIONS:
+        blocks.append(Caution(f"With under {_MANY_OPERATIONS} operations, k tends to be too high."))
     caption = "Demand of the typical patient, over a sample of measured minutes (grey)."
     if model.terms.by_body:
         age_y, weight_kg = model.typical_body
@@ -162,10 +164,12 @@ def _checks(fit: "PerfusionFit") -> Section:
         "that some patients or periods are noisier than others."
     )
     account = (
-        f"Of {fit.minutes_valid:,} valid minutes, {fit.minutes_modelled:,} are predicted; the rest "
-        f"open a segment and serve as history. Out-of-sample R² is {fit.r2.estimate:.3f}."
+        f"{fit.operations_used:,} operations gave {fit.minutes_valid:,} valid minutes, of which "
+        f"{fit.minutes_modelled:,} are predicted; the rest open a segment and serve as history."
     )
-    return Section("Checks", [account.replace("nan", "unknown"), Plot(figure, caption)])
+    if fit.importance is not None:
+        account += f" Out-of-sample R² is {fit.r2.estimate:.3f}."
+    return Section("Checks", [account, Plot(figure, caption)])
 
 
 def _subgroups(table: pl.DataFrame, by: str) -> Section:

@@ -246,10 +246,17 @@ def _to_minutes(samples: pl.DataFrame, hufner_ml_g: float) -> pl.DataFrame:
     minute = (_TIME - start + step.over("operation") / 2).floor()
     origin = pl.when("dated").then(0).otherwise((start + 1e-6).floor())
     ci, hb, sao2, svo2 = map(pl.col, ("ci_l_min_m2", "hb_g_dl", "sao2_pct", "svo2_pct"))
+    running = pl.col("running")
     return (
         samples.with_columns(time_min=(minute + origin).cast(pl.Int64), ci_l_min_m2=ci.clip(0))
         .group_by("operation", "time_min", maintain_order=True)
-        .agg(pl.col(MEASURED).mean(), stopped=(ci.min() <= 0).fill_null(False))
+        .agg(pl.col(MEASURED).mean(), running=(ci > 0).mean())
+        # A minute in which the pump stops or starts takes the state that it was mostly in.
+        .with_columns(
+            ci_l_min_m2=pl.when(running < 0.5).then(0.0).otherwise(ci / running),
+            stopped=(running < 1).fill_null(False),
+        )
+        .drop("running")
         .with_columns(
             do2i=pl.when(ci == 0).then(0.0).otherwise(delivery(ci, hb, sao2, hufner_ml_g)),
             oer=pl.when((svo2 < sao2) & (ci > 0)).then(1 - svo2 / sao2),

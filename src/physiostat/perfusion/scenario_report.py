@@ -7,7 +7,13 @@ import polars as pl
 
 from physiostat.perfusion.columns import SETTINGS
 from physiostat.perfusion.design import TERM_GROUPS
-from physiostat.perfusion.experiments import FOX_TEMP_C, FOX_WAITS_MIN, FoxExperiment
+from physiostat.perfusion.experiments import (
+    FOX_FLOWS,
+    FOX_TEMP_C,
+    FOX_WAITS_MIN,
+    FoxExperiment,
+    fit_hyperbola,
+)
 from physiostat.perfusion.physiology import kirklin_hyperbola, kirklin_vo2i
 from physiostat.report.page import Block, Caution, KeyFigures, Plot, Rows, Section
 from physiostat.report.theme import BLUE, GREY, INK, PURPLE, band, new_figure
@@ -34,12 +40,14 @@ def response_figure(result: "WhatIf") -> "Figure":
     venous.set(title="Venous saturation", ylabel="SvO2 (%)")
     uptake.plot(time_min, table["tvo2i"], "--", color=INK, label="Demand")
     uptake.set(title="Consumption and demand", ylabel="VO2i (mL/min/m²)", xlabel="Time (min)")
-    uptake.legend(ncols=2)
+    uptake.margins(y=0.2)
+    uptake.legend(ncols=2, loc="upper right")
     for name in TERM_GROUPS:
         parts.plot(time_min, table[name], label=name.capitalize())
     parts.plot(time_min, table.select(TERM_GROUPS).sum_horizontal(), color=INK, label="Total")
     parts.set(title="What moves extraction", ylabel="Change in logit OER", xlabel="Time (min)")
-    parts.margins(y=0.3)
+    bottom, top = parts.get_ylim()
+    parts.set_ylim(bottom, top + 0.3 * (top - bottom))
     parts.legend(ncols=2, loc="upper right")
     return figure
 
@@ -63,9 +71,11 @@ def _fox_section(fox: FoxExperiment, coldest_c: float) -> Section:
         curve = fox.curves.filter(pl.col("wait_min") == wait)
         style = "o" if wait == FOX_WAITS_MIN[0] else "o:"
         axes.plot(curve["ci_l_min_m2"], curve["vo2i"], style, label=f"{wait}-minute waits")
-    hyperbola = fox.a.estimate * flows / (fox.b.estimate + flows)
+    first = fox.curves["vo2i"].head(len(FOX_FLOWS)).to_numpy()
+    a, b, _ = fit_hyperbola(FOX_FLOWS, first[None])
+    hyperbola = a * flows / (b + flows)
     axes.plot(flows, hyperbola, color=BLUE, label="Hyperbola, 10-minute waits")
-    elbow = fox.curves["vo2i"][-1] * np.minimum(flows / min(fox.elbow_flow, 2), 1)
+    elbow = np.minimum(flows, fox.elbow_flow) * fox.curves["do2i"][0] / FOX_FLOWS[0]
     axes.plot(flows, elbow, color=GREY, label="The limit")
     axes.plot(flows, kirklin_vo2i(FOX_TEMP_C, flows), "--", color=PURPLE, label="Kirklin")
     axes.set(xlabel="Flow (L/min/m²)", ylabel="VO2i (mL/min/m²)")
@@ -74,8 +84,9 @@ def _fox_section(fox: FoxExperiment, coldest_c: float) -> Section:
     blocks: list[Block] = [
         Plot(
             figure,
-            "Five flows in random order at 20 °C. Short waits give a smooth curve; long ones "
-            "approach an elbow, past which consumption does not depend on supply.",
+            "Five flows at 20 °C, averaged over their orders, with no noise. Short waits give a "
+            "smooth curve; long ones approach an elbow, past which consumption does not depend "
+            "on supply.",
         ),
         f"At 10-minute waits, VO2i = a · flow / (b + flow) has a = {fox.a:.1f}, b = {fox.b:.2f} "
         f"and R² = {fox.r2:.2f}. Brackets hold 95% of simulated studies of 20 patients. Kirklin's "
