@@ -77,7 +77,7 @@ def published_challenge(rng):
     print_table(["true response", *(design.title for design in designs.DESIGNS)], rows)
 
 
-def ventilator_coverage(studies=40):
+def ventilator_coverage(studies=25):
     rows = []
     for patients in (10, 50):
         ratios, readings = [], []

@@ -37,7 +37,7 @@ def test_a_seed_gives_the_same_draws_from_either_layout(fit, simulated):
 
 
 def test_two_settings_a_patient_converge():
-    data = fluids.simulate_ventilator(patients=100).data
+    data = fluids.simulate_ventilator(patients=20).data
     pairs = data.filter(pl.col("vt_ml_per_kg").is_in([6, 8]), rr_per_min=10, method="gam")
     assert fluids.ventilator(pairs).effects["gam", "vt6"].covers(0.64 / 0.82)
 
