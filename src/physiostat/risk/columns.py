@@ -54,6 +54,11 @@ class Feature:
         )
 
 
+def cells_of(frame: pl.DataFrame, name: str) -> pl.Series:
+    """Unnamed, as polars takes a name such as `*` or `^a$` for a pattern."""
+    return frame.get_column(name).alias("")
+
+
 def level_keys(cells: pl.Series) -> pl.Series:
     """One spelling for a level: letter case does not count, and `1.0` is `1` but `01` is not."""
     text = cells.cast(pl.String).str.to_lowercase()
@@ -81,7 +86,7 @@ def feature_matrix(
     matrix = np.full((frame.height, len(features)), np.nan)
     notes = []
     for values, feature in zip(matrix.T, features, strict=True):
-        cells = frame[feature.name]
+        cells = cells_of(frame, feature.name)
         if feature.levels:
             values[:] = _level_positions(cells, feature)
             coded = level_keys(cells).is_in([f"{code:g}" for code in feature.missing_codes])

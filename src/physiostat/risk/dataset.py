@@ -14,7 +14,7 @@ from physiostat.io.numbers import parse_flags
 from physiostat.io.provenance import Provenance
 from physiostat.io.tables import Source, read_table
 from physiostat.io.units import text_key
-from physiostat.risk.columns import SMALLEST_GROUP, Feature, feature_matrix, level_keys
+from physiostat.risk.columns import SMALLEST_GROUP, Feature, cells_of, feature_matrix, level_keys
 from physiostat.risk.folds import Sample
 from physiostat.risk.study import Declared, Study
 
@@ -66,17 +66,18 @@ def _declared_columns(study: Study, columns: Mapping[str, str]) -> list[Column]:
     return list(declared.values())
 
 
-def _outcome(cells: pl.Series, event: Sequence[str]) -> np.ndarray:
+def _outcome(frame: pl.DataFrame, name: str, event: Sequence[str]) -> np.ndarray:
+    cells = cells_of(frame, name)
     found = ", ".join(repr(cell[:30]) for cell in cells.unique().sort().head(8))
     if event:
         keys, wanted = level_keys(cells), level_keys(pl.Series(event))
         if not set(wanted) <= set(keys):
-            raise InputError(f"event is {', '.join(event)}; {cells.name!r} holds {found}.")
+            raise InputError(f"event is {', '.join(event)}; {name!r} holds {found}.")
         return keys.is_in(wanted.to_list()).cast(pl.Float64).to_numpy()
     flags = parse_flags(cells)
     if flags.has_nulls():
         raise InputError(
-            f"The outcome {cells.name!r} holds {found}, not just yes and no. "
+            f"The outcome {name!r} holds {found}, not just yes and no. "
             "Say which values are the event with --event VALUE[,VALUE]."
         )
     return flags.to_numpy()
@@ -133,7 +134,9 @@ def _features(
         if not study.features and _IDENTIFIER.search(name):
             feature = None
         elif not (entry.levels or entry.unit or entry.range):
-            feature, note = _inferred(entry.feature(name), frame[name], name in categorical)
+            feature, note = _inferred(
+                entry.feature(name), cells_of(frame, name), name in categorical
+            )
             notes += filter(None, [note])
         if feature:
             features.append(feature)
@@ -150,7 +153,7 @@ def _features(
 
 def _subgroup_column(frame: pl.DataFrame, named: str, usual: Sequence[str]) -> pl.Series | None:
     names = [named] if named else [name for name in frame.columns if text_key(name) in usual]
-    return frame[names[0]] if names else None
+    return cells_of(frame, names[0]) if names else None
 
 
 def read_dataset(
@@ -177,20 +180,24 @@ def read_dataset(
     row = np.arange(1, frame.height + 1)
     for reason, name in needed.items():
         if name:
-            provenance = provenance.leaving_out(reason, frame[name].null_count())
-            row = row[frame[name].is_not_null().to_numpy()]
-            frame = frame.filter(frame[name].is_not_null())
+            provenance = provenance.leaving_out(reason, cells_of(frame, name).null_count())
+            row = row[cells_of(frame, name).is_not_null().to_numpy()]
+            frame = frame.filter(cells_of(frame, name).is_not_null())
     if frame.is_empty():
         raise InputError("No row has a known outcome and site.")
-    y = _outcome(frame[study.outcome], study.event)
+    y = _outcome(frame, study.outcome, study.event)
     features, notes = _features(frame, study, categorical)
     width = sum(max(1, len(feature.levels) - 1) for feature in features)
     check_limit("columns after one-hot coding", width, MAX_CODED_COLUMNS, "Name --features.")
     check_limit("cells after one-hot coding", width * len(y), MAX_CODED_CELLS, "Name --features.")
     x, faults = feature_matrix(frame, features)
-    sites = frame[study.site] if study.site else pl.repeat("all", len(y), eager=True)
+    sites = cells_of(frame, study.site) if study.site else pl.repeat("all", len(y), eager=True)
     check_limit("sites", sites.n_unique(), MAX_SITES, "Is --site the right column?")
-    patient = frame[study.patient].rank("dense").to_numpy() if study.patient else np.arange(len(y))
+    patient = (
+        cells_of(frame, study.patient).rank("dense").to_numpy()
+        if study.patient
+        else np.arange(len(y))
+    )
     age = _subgroup_column(frame, study.age, ("age", "agey", "ageyears"))
     return Dataset(
         study=study,

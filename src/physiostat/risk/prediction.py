@@ -12,7 +12,7 @@ from physiostat.io.columns import Column
 from physiostat.io.tables import Source, read_table
 from physiostat.report.page import KeyFigures, Plot, Rows, Section
 from physiostat.result import Result
-from physiostat.risk.columns import feature_matrix
+from physiostat.risk.columns import cells_of, feature_matrix
 from physiostat.risk.figures import risk_histogram
 from physiostat.risk.model import ModelSource, RiskModel, open_model
 
@@ -88,7 +88,7 @@ def predict(
     table = read_table(source, declared, columns, incomplete="keep")
     x, faults = feature_matrix(table.frame, opened.features)
     for feature, values in zip(opened.features, x.T, strict=True):
-        given = table.frame[feature.name].drop_nulls()
+        given = cells_of(table.frame, feature.name).drop_nulls()
         if len(feature.levels) == 2 and given.n_unique() > 1 and np.isnan(values).all():
             raise InputError(
                 f"{feature.name} holds {given[0][:30]!r}; "

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from physiostat.stats.estimate import Z95, Estimate
+from physiostat.stats.estimate import Estimate
+from physiostat.stats.proportion import proportion
 
 METHODS = ("none", "platt", "isotonic")
 # An isotonic knot is a mean of at least this many rows, so that it is no one row's score.
@@ -67,8 +68,11 @@ def fit_calibration(method: str, log_odds: np.ndarray, outcome: np.ndarray) -> C
         return Calibration(method, float(intercept), float(slope))
     group = _equal_groups(log_odds, max(1, min(200, len(outcome) // ROWS_PER_KNOT)))
     sizes = np.bincount(group)
-    rates = isotonic_regression(np.bincount(group, target) / sizes, weights=sizes).x
-    centres = np.bincount(group, log_odds) / sizes
+    steps = isotonic_regression(np.bincount(group, target) / sizes, weights=sizes)
+    # One knot at the centre of each flat step, so that different risks stay different.
+    step = np.searchsorted(steps.blocks, group, side="right") - 1
+    centres = np.bincount(step, log_odds) / steps.weights
+    rates = steps.x[steps.blocks[:-1]]
     return Calibration(method, knots=np.stack([centres, log_odds_from_risk(rates)]))
 
 
@@ -99,21 +103,13 @@ def calibration_slope(risk: np.ndarray, outcome: np.ndarray) -> tuple[float, flo
     return float(beta[1]), float(np.linalg.inv(information(with_intercept(x), beta, 1.0))[1, 1])
 
 
-def wilson_interval(successes: float, trials: float) -> Estimate:
-    if not trials:
-        return Estimate(math.nan, math.nan, math.nan)
-    centre = (successes + Z95**2 / 2) / (trials + Z95**2)
-    half = Z95 * math.sqrt(successes * (1 - successes / trials) + Z95**2 / 4) / (trials + Z95**2)
-    return Estimate(successes / trials, max(centre - half, 0.0), min(centre + half, 1.0))
-
-
 def calibration_curve(
     risk: np.ndarray, outcome: np.ndarray, groups: int = 10
 ) -> list[tuple[int, float, Estimate]]:
     """For equal groups by risk: the rows, their mean risk and their observed rate."""
     group = _equal_groups(risk, max(1, min(groups, len(risk) // ROWS_PER_KNOT)))
-    sums = zip(*(np.bincount(group, w) for w in (None, risk, outcome)), strict=True)
-    return [(int(n), expected / n, wilson_interval(seen, n)) for n, expected, seen in sums]
+    masks = (group == number for number in range(group.max() + 1))
+    return [(int(m.sum()), float(risk[m].mean()), proportion(outcome[m] == 1)) for m in masks]
 
 
 def net_benefit(risk: np.ndarray, outcome: np.ndarray, thresholds: np.ndarray) -> np.ndarray:

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from sklearn.decomposition import PCA
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer
+
+from physiostat.risk import preparation
+
+RNG = np.random.default_rng(0)
+FULL = RNG.normal(size=(1500, 4)) + 1.5 * RNG.normal(size=(1500, 1))
+
+
+def numbers(x, **options):
+    options = {"robust": False, "tamed": False} | options
+    return preparation.fit_coding(x, np.zeros(x.shape[1], int), np.arange(x.shape[1]), **options)
+
+
+def test_mice_matches_scikit_learn():
+    x = np.where(np.random.default_rng(1).random(FULL.shape) < 0.1, np.nan, FULL)
+    prepared = preparation.fit_preparation(x, numbers(x))(x)
+    peer = IterativeImputer(tol=1e-4, max_iter=30).fit_transform(prepared["native"])
+    assert np.abs(prepared["mice"] - peer)[np.isnan(x)].mean() < 0.01
+
+
+def test_a_column_first_missing_at_a_new_site_is_imputed_one_row_at_a_time():
+    prepare, new = preparation.fit_preparation(FULL, numbers(FULL)), FULL.copy()
+    new[:, 0] = np.nan
+    filled = prepare(new)["mice"]
+    assert np.corrcoef(filled[:, 0], FULL[:, 0])[0, 1] > 0.7
+    assert prepare(new[:1])["mice"] == pytest.approx(filled[:1])
+
+
+def test_a_level_that_training_hardly_saw_counts_as_missing():
+    x = np.repeat([0.0, 1, 2], [30, 50, 3])[:, None]
+    coding = preparation.fit_coding(x, np.array([4]), np.array([0]), robust=False, tamed=True)
+    np.testing.assert_equal(coding(np.arange(4.0)[:, None]).ravel(), [1, 0, np.nan, np.nan])
+
+
+def test_robust_scaling_and_limits():
+    x = np.exp(FULL)
+    coded = numbers(x, robust=True)(x)
+    low, median, high = np.quantile(coded, [0.25, 0.5, 0.75], axis=0)
+    assert np.r_[median, high - low] == pytest.approx([0] * 4 + [1] * 4)
+    tamed = numbers(x, tamed=True)
+    assert not np.isin(tamed.limits, x).any()
+    assert (tamed(np.full((1, 4), 1e9)) == tamed(x).max(axis=0)).all()
+
+
+def test_variance_inflation_is_that_of_a_regression():
+    design = np.c_[np.ones(len(FULL)), FULL[:, 1:]]
+    unexplained = np.linalg.lstsq(design, FULL[:, 0])[1][0] / len(FULL) / FULL[:, 0].var()
+    assert preparation.variance_inflation(FULL)[0] == pytest.approx(1 / unexplained)
+
+
+def test_principal_axes_match_scikit_learn():
+    x = np.c_[FULL, FULL[:, :2] + 0.05 * FULL[:, 2:] ** 2]
+    expected = np.abs(PCA(0.95).fit(x).components_.T)
+    assert np.abs(preparation.principal_axes(x)) == pytest.approx(expected)
