@@ -97,6 +97,13 @@ def test_flushes_flat_lines_gaps_and_odd_beats_are_left_out(simulated):
     assert result.fitted.height + sum(result.provenance.left_out.values()) == spoilt.height
 
 
+def test_cutting_a_breath_short_is_no_change(simulated):
+    """The first section ends on a breath's high half, and the second on a low half."""
+    result = cvp(simulated.data, end_s=19.3, compare_s=(32.2, 51.5))
+    assert np.ptp([section.model.intercept for section in result.sections]) > 0.1
+    assert abs(result.changes["mean_mmHg"].estimate) < 0.02
+
+
 def test_an_arterial_pressure_can_time_itself(simulated):
     source = simulated.data.select("time_s", "abp_mmHg", "paw_cmH2O")
     summary = cvp(source, columns={"cvp_mmHg": "abp_mmHg"}, end_s=30).summary()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,7 +69,7 @@ class AdditiveFit:
         """Effective degrees of freedom, by term."""
         return {t.name: float(self.coef_edf[self.columns(t.name)].sum()) for t in self.terms}
 
-    @property
+    @cached_property
     def covariance(self) -> np.ndarray:
         return self.scale * self.posterior.inverse
 
@@ -108,7 +109,7 @@ class AdditiveFit:
         """The posterior standard deviation of `predict`, or the jackknife's if that is larger."""
         variables, count = self._read(data, self._names(terms))
         columns = self.columns(terms)
-        covariance = self.scale * self.posterior.inverse[np.ix_(columns, columns)]
+        covariance = self.covariance[np.ix_(columns, columns)]
         variance = np.empty(count)
         for rows in _batches(count, len(self.coef)):
             design = self.design(take_rows(variables, rows), terms)[:, columns]

@@ -7,13 +7,12 @@ import numpy as np
 import polars as pl
 
 from physiostat.report.theme import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, band, new_figure
-from physiostat.waveforms.venous.model import END_EXPIRATION, PARTS, SectionFit
+from physiostat.waveforms.venous.model import BREATH_POSITIONS, END_EXPIRATION, PARTS, SectionFit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-BREATH_POSITIONS = (0.15, 0.3, 0.5, END_EXPIRATION)
 SHOWN_S = 30.0
 _MOST_POINTS = 4000
 _AXES = {"cardiac": "Time since the P wave (s)", "resp": "Position in the breath (0 to 1)"}
@@ -93,18 +92,20 @@ def section_label(section: SectionFit) -> str:
 
 def beat_shapes(sections: Sequence[SectionFit]) -> "Figure":
     figure, panels = new_figure(1, len(sections), height=3.7, sharey=True, squeeze=False)
+    figure.set_layout_engine(None)
+    figure.subplots_adjust(left=0.07, right=0.985, top=0.8, bottom=0.13, wspace=0.05)
     for axes, section in zip(panels[0], sections, strict=True):
         for position, colour in zip(BREATH_POSITIONS, (ORANGE, GREEN, PURPLE, BLUE), strict=True):
             ends = position == END_EXPIRATION and section.samples.knows_inspiration
             label = f"{position:.0%}" + (" (end of expiration)" if ends else "")
-            _draw(axes, section.beat_at(position), colour, label)
+            _draw(axes, section.beat_shapes[position], colour, label)
         axes.set(title=section_label(section), xlabel=_AXES["cardiac"])
     panels[0, 0].set_ylabel("Pressure (mmHg)")
     figure.legend(
         *panels[0, 0].get_legend_handles_labels(),
         title="Position in the breath",
         ncols=4,
-        loc="outside upper center",
+        loc="upper center",
     )
     return figure
 

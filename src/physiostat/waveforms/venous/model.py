@@ -24,6 +24,7 @@ PARTS = {
     "trend": "time_s",
 }
 END_EXPIRATION = 0.95
+BREATH_POSITIONS = (0.15, 0.3, 0.5, END_EXPIRATION)
 _GRID = 201
 _DRAWS = 1000
 _FOLDS = 12
@@ -138,6 +139,10 @@ class SectionFit:
         terms = [INTERCEPT, *(PARTS[part] for part in ("cardiac", "resp", "interaction"))]
         return self._band(grid["cardiac_s"], {**grid, "resp_pos": position}, terms)
 
+    @cached_property
+    def beat_shapes(self) -> dict[float, pl.DataFrame]:
+        return {position: self.beat_at(position) for position in BREATH_POSITIONS}
+
     def _band(self, x: np.ndarray, data: dict[str, Any], terms: str | list[str]) -> pl.DataFrame:
         centre = self.model.predict(data, terms)
         reach = Z95 * self.model.standard_error(data, terms)
@@ -148,13 +153,9 @@ class SectionFit:
     @cached_property
     def measures(self) -> dict[str, Estimate]:
         model = self.model
-        levels: dict[str, tuple[dict[str, float], list[str]]] = {"mean_mmHg": ({}, [INTERCEPT])}
+        measures = {"mean_mmHg": self._level((np.arange(50) + 0.5) / 50)}
         if self.samples.knows_inspiration:
-            levels["end_expiratory_mmHg"] = {"resp_pos": END_EXPIRATION}, [INTERCEPT, "resp_pos"]
-        measures = {
-            name: Estimate.from_se(model.predict(*at)[0], model.standard_error(*at)[0])
-            for name, at in levels.items()
-        }
+            measures["end_expiratory_mmHg"] = self._level(np.array([END_EXPIRATION]))
         draws = model.draws(_DRAWS, np.random.default_rng(self.seed))
         for part in ("cardiac", "resp"):
             columns = model.columns(PARTS[part])
@@ -168,6 +169,27 @@ class SectionFit:
             measures[f"{part}_range_mmHg"] = Estimate.from_se(np.ptp(curve), float(se))
         return measures
 
+    def _level(self, positions: np.ndarray) -> Estimate:
+        """The mean over whole beats at these positions in the breath.
+
+        The intercept would also count the broken beat and breath at each end of the section.
+        """
+        lengths_s = np.sort(self.samples.lengths_s("beat"))
+        # Equal shares of the time that all beats together spend at each `cardiac_s`.
+        steps_s = np.diff(lengths_s, prepend=0)
+        spent_s = np.cumsum([0, *(steps_s * np.arange(len(lengths_s), 0, -1))])
+        cardiac_s = np.interp((np.arange(200) + 0.5) / 200, spent_s / spent_s[-1], [0, *lengths_s])
+        model = self.model
+        weights = model.design({"cardiac_s": cardiac_s}, [INTERCEPT, "cardiac_s"]).mean(axis=0)
+        weights += model.design({"resp_pos": positions}, "resp_pos").mean(axis=0)
+        if len(positions) == 1:
+            both = {"cardiac_s": cardiac_s, "resp_pos": positions}
+            weights += model.design(both, PARTS["interaction"]).mean(axis=0)
+        se = max(
+            np.sqrt(weights @ model.covariance @ weights), np.linalg.norm(model.jackknife @ weights)
+        )
+        return Estimate.from_se(weights @ model.coef, float(se))
+
     def findings(self) -> dict[str, Any]:
         fitted, samples = self.fitted, self.samples
         residual = fitted["residual_mmHg"].to_numpy()
@@ -176,6 +198,7 @@ class SectionFit:
             "start_s": self.span_s[0],
             "end_s": self.span_s[1],
             **self.measures,
+            "intercept_mmHg": self.model.intercept,
             "interaction_sd_mmHg": float(fitted["interaction_mmHg"].to_numpy().std()),
             "n_samples": fitted.height,
             "n_beats": samples.frame["beat"].n_unique(),

@@ -45,7 +45,7 @@ class CvpResult(Result):
 
     @property
     def fitted(self) -> pl.DataFrame:
-        """A row for each sample used. `fitted_mmHg` is the mean plus the four parts."""
+        """A row for each sample used. `fitted_mmHg` is the intercept plus the four parts."""
         return self._stacked([section.fitted for section in self.sections])
 
     @property
@@ -70,8 +70,8 @@ class CvpResult(Result):
                 pl.concat(section.curve(p).select(pl.lit(p).alias("part"), pl.all()) for p in parts)
             )
             shapes = (
-                section.beat_at(at).select(pl.lit(at).alias("resp_pos"), pl.all())
-                for at in figures.BREATH_POSITIONS
+                shape.select(pl.lit(at).alias("resp_pos"), pl.all())
+                for at, shape in section.beat_shapes.items()
             )
             beats.append(pl.concat(shapes).rename({"x": "cardiac_s", "effect_mmHg": "fitted_mmHg"}))
         return {
