@@ -14,8 +14,8 @@ from measure import print_table, time_call, time_command, time_process
 from physiostat import rehab
 from physiostat.rehab.breaths import read_breaths
 from physiostat.rehab.crossvalidation import left_out_models
-from physiostat.rehab.fitting import Variant
 from physiostat.rehab.terms import VO2, design
+from physiostat.rehab.variants import Variant
 
 # glmmTMB runs out of memory with one ou() group for each session, so the sessions lie end to
 # end, too far apart to be correlated. Only the call to glmmTMB is timed.

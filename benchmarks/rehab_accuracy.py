@@ -54,7 +54,7 @@ def nuts_draws(data):
 
     start = numpyro.infer.init_to_value(values={"beta": np.zeros(11), "scales": np.full(6, 0.15)})
     kernel = numpyro.infer.NUTS(model, dense_mass=True, target_accept_prob=0.9, init_strategy=start)
-    chain = numpyro.infer.MCMC(kernel, num_warmup=600, num_samples=6000, progress_bar=False)
+    chain = numpyro.infer.MCMC(kernel, num_warmup=600, num_samples=4000, progress_bar=False)
     chain.run(jax.random.key(0))
     draws = np.hstack([chain.get_samples()[name] for name in ("beta", "scales")])
     draws[:, 0] += logged[:, -1].mean()

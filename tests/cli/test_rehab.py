@@ -18,6 +18,7 @@ def test_from_simulation_to_prediction(cli, tmp_path):
         summaries[folder] = json.loads((tmp_path / folder / "summary.json").read_bytes())
     assert all(summary["simulated"] for summary in summaries.values())
     assert set(summaries["fit"]["parameters"]) == set(summaries["cohort"]["truth"])
+    assert summaries["validate"]["parameters"] == summaries["fit"]["parameters"]
     assert summaries["validate"]["stop_at"] == 0.33
     assert summaries["predict"]["cuts_ml_kg_min"] == [4, 6, 8]
     assert len(pl.read_csv(tmp_path / "predict" / "breaths.csv")) == 3000

@@ -90,6 +90,7 @@ def test_one_short_session_with_a_fixed_rate(session):
         (lambda d: d.with_columns(vo2_ml_min=pl.col("weight_kg") * 4), {}, "VO2 is constant"),
         (lambda d: d.with_columns(vo2_ml_min=300.0), {}, "VO2 is constant"),
         (lambda d: d.with_columns(petco2_mmHg=pl.col("petco2_mmHg") / 7.5), {}, "PetCO2 outside"),
+        (lambda d: d.with_columns(pl.col("time_s") // 60 * 60), {}, "same time_s"),
         (lambda d: d.drop("quality"), {"quality": "good"}, "no session has one"),
         (lambda d: d, {"quality": "fine"}, "good, poor, reasonable"),
         (lambda d: d, {"smooth": 4}, "smooth is 4"),

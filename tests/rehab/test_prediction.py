@@ -135,3 +135,8 @@ def test_inputs_outside_the_training_range_are_flagged(cohort, fitted):
 def test_nothing_to_predict(fitted, session):
     with pytest.raises(InputError, match="No breath can be used.*tidal volume"):
         rehab.predict(fitted, session.with_columns(vt_l=0.1))
+
+
+def test_pinning_needs_measured_vo2(fitted, session):
+    with pytest.raises(InputError, match="no usable VO2"):
+        rehab.predict(fitted, session.with_columns(vo2_ml_min=0.0), calibrate_s=180)

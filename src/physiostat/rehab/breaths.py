@@ -53,7 +53,9 @@ def artefact_reason(name: str) -> str:
 def status(variables: Sequence[str]) -> pl.Expr:
     """`ok`, or the first reason that a breath cannot be used, judged by `variables` alone."""
     reasons = [
-        pl.when(pl.col(name).is_null()).then(pl.lit(f"{name} missing or unreadable"))
+        pl.when(pl.col(name).is_null()).then(
+            pl.lit(f"{name.replace('_kg', '')} missing or unreadable")
+        )
         for name in [*SESSION, "time_s", *variables]
     ]
     reasons += [

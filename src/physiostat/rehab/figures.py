@@ -43,7 +43,8 @@ def session_detail(session: pl.DataFrame, rule: IntensityRule) -> "Figure":
     """VO2 with its interval, above the four categories' probabilities."""
     figure, (top, bottom) = theme.new_figure(2, height=4.6, sharex=True, height_ratios=[3, 2])
     minutes = _minutes(session)
-    theme.band(top, minutes, *session.select(VO2, "vo2_low", "vo2_high"), label="Predicted, 95%")
+    centre, low, high = session.select(VO2, "vo2_low", "vo2_high")
+    theme.band(top, minutes, centre, low, high, label="Predicted, 95%")
     top.lines[0].set_linewidth(0.8)
     if session["measured_ml_kg_min"].count():
         top.plot(

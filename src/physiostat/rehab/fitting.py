@@ -1,31 +1,27 @@
 """Fit the hierarchical model of oxygen uptake."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from physiostat.errors import InputError, check_choice, check_range, is_published
+from physiostat.errors import InputError, check_range
 from physiostat.io.models import SavedModel
-from physiostat.io.provenance import Provenance
 from physiostat.rehab import figures
 from physiostat.rehab.breaths import (
     SESSION,
-    WINDOWS,
-    Breaths,
     Sources,
     read_breaths,
-    training_breaths,
 )
-from physiostat.rehab.columns import QUALITIES
 from physiostat.rehab.intensity import CUTS, IntensityRule
 from physiostat.rehab.model import Vo2Model
-from physiostat.rehab.posterior import MIN_BREATHS, Posterior, Training
+from physiostat.rehab.posterior import Posterior, Training
 from physiostat.rehab.prediction import predict_breaths
-from physiostat.rehab.terms import CHARACTERISTICS, LABELS, VENTILATOR
+from physiostat.rehab.terms import LABELS
+from physiostat.rehab.variants import Variant, other_variants
 from physiostat.report.page import Block, Caution, KeyFigures, Plot, Rows, Section
 from physiostat.result import Result
 from physiostat.stats.estimate import Estimate
@@ -37,53 +33,6 @@ if TYPE_CHECKING:
 FEW_PATIENTS = 5
 SAVED_DRAWS = 1000
 _FEW_POINTS = 200
-
-
-@dataclass(frozen=True)
-class Variant:
-    """Which breaths a fit uses, and which model."""
-
-    smooth: int
-    quality: tuple[str, ...]
-    petco2: bool
-    published: bool
-
-    @classmethod
-    def of(
-        cls, smooth: int, quality: str | Sequence[str] | None, petco2: bool, preset: str
-    ) -> "Variant":
-        check_choice("smooth", smooth, WINDOWS)
-        names = quality.split(",") if isinstance(quality, str) else quality or ()
-        return cls(smooth, tuple(n.strip().lower() for n in names), petco2, is_published(preset))
-
-    @property
-    def label(self) -> str:
-        breaths = f"{self.smooth}-breath mean" if self.smooth > 1 else "Raw breaths"
-        return f"{breaths}, {' + '.join(self.quality) or 'all'} sessions"
-
-    def settings(self) -> dict[str, Any]:
-        preset = "published" if self.published else "default"
-        return {"preset": preset, "smooth": self.smooth, "quality": self.quality or None}
-
-    def prepare(self, breaths: Breaths) -> tuple[Training, Provenance]:
-        frame, provenance = training_breaths(breaths, self.petco2, self.quality)
-        if len(frame) < MIN_BREATHS:
-            reasons = "".join(f"; {why}: {count:,}" for why, count in provenance.left_out.items())
-            raise InputError(
-                f"Only {len(frame)} breaths can be used, and a fit needs {MIN_BREATHS}{reasons}."
-            )
-        training = Training(frame, smooth=self.smooth, petco2=self.petco2, published=self.published)
-        absent = [f"{CHARACTERISTICS[name]} ({why})" for name, why in training.absent.items()]
-        absent += [] if self.petco2 else ["PetCO2 (on request)"]
-        notes = [f"Left out of the model: {'; '.join(absent)}."] if absent else []
-        notes += [
-            f"{name} never varies, so the data say nothing about its effect."
-            for name in VENTILATOR
-            if name in training.centres and frame[name].min() == frame[name].max()
-        ]
-        present = set(breaths.frame["quality"].unique()) if self.quality else set()
-        notes += [f"No session has quality {q!r}." for q in self.quality if q not in present]
-        return training, (breaths.provenance + provenance).noting(*notes)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -175,7 +124,9 @@ class Vo2Fit(Result):
 
     def _headline(self) -> list[str]:
         shown = [name for name in figures.MAIN_PARAMETERS if name in self.parameters]
-        counts = ", ".join(f"{count:,} {name}" for name, count in self._counts().items())
+        counts = ", ".join(
+            f"{n:,} {name if n > 1 else name[:-1]}" for name, n in self._counts().items()
+        )
         return [counts, *(f"{LABELS[name]}: {self.parameters[name]:#.3g}" for name in shown)]
 
     def _figure(self) -> "Figure":
@@ -208,7 +159,7 @@ class Vo2Fit(Result):
         posteriors: list[Block] = [
             Plot(
                 self._figure(),
-                "Posterior medians and 95% intervals. All are on the scale of log VO2.",
+                "Posterior medians and 95% intervals, in a model of log VO2.",
             ),
             Rows(pl.DataFrame(table), "A coefficient of 1 means that VO2 rises in proportion."),
         ]
@@ -237,18 +188,6 @@ def _few_patients(count: int) -> str:
         f"With {count} patient(s), the differences between patients come mostly from the prior, "
         "and predictions for new patients rest on it."
     )
-
-
-def _other_variants(chosen: Variant, breaths: Breaths, compare: bool) -> list[Variant]:
-    plain = replace(chosen, smooth=1, quality=())
-    variants = [plain]
-    if compare:
-        variants += [replace(plain, smooth=window) for window in WINDOWS[1:]]
-        present = set(breaths.frame["quality"].unique())
-        for kept in (QUALITIES[:2], QUALITIES[:1]):
-            if kept[-1] in present and present - set(kept):
-                variants.append(replace(plain, quality=kept))
-    return [variant for variant in variants if variant != chosen]
 
 
 def fit(
@@ -280,7 +219,7 @@ def fit(
     training, provenance = variant.prepare(breaths)
     posterior = training.posterior()
     comparisons = {variant.label: posterior.marginals}
-    if others := _other_variants(variant, breaths, compare):
+    if others := other_variants(variant, breaths, compare):
         for other in tracked(others, "Fitting variants", len(others)):
             try:
                 comparisons[other.label] = other.prepare(breaths)[0].posterior().marginals

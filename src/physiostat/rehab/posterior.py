@@ -18,7 +18,6 @@ from physiostat.stats.nested import Conditionals, Fold, NestedData, NestedLikeli
 COEFFICIENT_VARIANCE = 10.0
 # Penalised-complexity priors: each SD, and √φ, is exponential with a 1% chance of passing 1.
 PRIOR_RATE = -np.log(0.01)
-MIN_BREATHS = 30
 # The points in a design, and the effective number that is enough.
 FIT_POINTS = (2039, 2500)
 # A left-out fit needs only means and covariances, not the tails of each marginal.

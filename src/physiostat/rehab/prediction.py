@@ -250,6 +250,10 @@ def predict(
     provenance += count_faults(table["status"])
     if calibrate_s:
         pinned = table.filter("pins_level").n_unique(SESSION)
+        if not pinned:
+            raise InputError(
+                f"calibrate_s is {calibrate_s:g}, but no usable VO2 was measured that early in any session."
+            )
         provenance = provenance.noting(
             f"VO2 measured in the first {calibrate_s:g} s pins the level of {pinned} of "
             f"{table.n_unique(SESSION)} session(s)."

@@ -9,10 +9,10 @@ import polars as pl
 
 from physiostat.errors import InputError, check_range
 from physiostat.io.limits import check_limit
+from physiostat.io.models import SavedModel
 from physiostat.rehab import crossvalidation as told
 from physiostat.rehab import validation_report
 from physiostat.rehab.breaths import OK, SESSION, Sources, read_breaths
-from physiostat.rehab.fitting import Variant
 from physiostat.rehab.intensity import (
     CATEGORIES,
     CUTS,
@@ -21,8 +21,10 @@ from physiostat.rehab.intensity import (
     IntensityRule,
     category_names,
 )
+from physiostat.rehab.model import Vo2Model
 from physiostat.rehab.prediction import MEASURED
 from physiostat.rehab.terms import VO2
+from physiostat.rehab.variants import Variant
 from physiostat.report.page import Section
 from physiostat.result import Result
 from physiostat.stats import scoring
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_PATIENTS = 1000
+MAX_SESSIONS_EACH = 200
 THRESHOLDS = np.arange(21) / 20
 _RESAMPLES = 2000
 _Z50 = 0.6744897501960817
@@ -48,6 +51,7 @@ class Validation(Result):
     detection: how each threshold on P(high) finds high intensity.
     pinning: what measured VO2 gains, beside the same breaths without it.
     forecast, forecast_scores: the predictive check, on breaths after `forecast_after_s`.
+    model, parameters: of the fit to every patient, as `fit` gives them.
     """
 
     title = "Validation of the oxygen uptake model"
@@ -61,6 +65,8 @@ class Validation(Result):
     pinning: pl.DataFrame
     forecast: pl.DataFrame
     forecast_scores: Mapping[str, Estimate]
+    model: Vo2Model
+    parameters: Mapping[str, Estimate]
     variant: Variant
     rule: IntensityRule
     calibrate_s: float
@@ -69,6 +75,9 @@ class Validation(Result):
     def tables(self) -> dict[str, pl.DataFrame]:
         names = ("breaths", "sessions", "confusion", "by_quality", "plausibility", "detection")
         return {name: getattr(self, name) for name in (*names, "pinning", "forecast")}
+
+    def _saved_model(self) -> SavedModel:
+        return self.model.saved()
 
     def _findings(self) -> dict[str, Any]:
         return {
@@ -79,6 +88,7 @@ class Validation(Result):
             "cuts_ml_kg_min": list(self.rule.cuts),
             "stop_at": self.rule.stop_at,
             "validation": self.scores,
+            "parameters": self.parameters,
             "accuracy_by_category": dict(self.confusion.select("observed", "accuracy").rows()),
             "accuracy_by_quality": dict(self.by_quality.select("quality", "accuracy").rows()),
             "calibrate_s": self.calibrate_s,
@@ -243,9 +253,12 @@ def validate(
     check_range("forecast_after_s", forecast_after_s, 0, np.inf)
     breaths = read_breaths(source, columns, weight_kg=weight_kg, petco2=petco2, needs_vo2=True)
     check_limit("patients to validate", breaths.frame["patient"].n_unique(), MAX_PATIENTS)
+    most = breaths.frame.select(pl.col("series").n_unique().over("group").max()).item()
+    check_limit("sessions of one patient to validate", most, MAX_SESSIONS_EACH)
     training, provenance = variant.prepare(breaths)
     if training.patients < 2:
         raise InputError("Leaving one patient out needs at least 2 patients; these breaths have 1.")
+    posterior = training.posterior()
     frame, models = training.frame, told.left_out_models(training, jobs, scheduler)
     forecasts = told.left_out_forecasts(frame, models, calibrate_s, forecast_after_s)
     scored = {name: _scored(frame, forecast, rule) for name, forecast in forecasts.items()}
@@ -265,6 +278,8 @@ def validate(
         pinning=_pinning(frame, scored, calibrate_s),
         forecast=scored[told.CHECK].select(shown, pins_level=given, status=pl.lit(OK)),
         forecast_scores=_scores(scored[told.CHECK].filter(~given), rng),
+        model=training.model(posterior, provenance.simulated),
+        parameters=posterior.marginals,
         variant=variant,
         rule=rule,
         calibrate_s=calibrate_s,

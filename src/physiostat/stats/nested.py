@@ -78,7 +78,7 @@ class NestedLikelihood:
     def interpolate_around(self, scales: np.ndarray) -> None:
         """From now on, spare Kalman passes by interpolating between them."""
         centre = _whitening(scales[None])[0]
-        self._products_at = ChebyshevTiles(self._exact_products, centre, _TILE_WIDTHS)  # type: ignore[assignment]
+        self._products_at = ChebyshevTiles(self._exact_products, centre, _TILE_WIDTHS)
 
     def _exact_products(self, points: np.ndarray) -> np.ndarray:
         distinct, which = np.unique(points.round(12), axis=0, return_inverse=True)
