@@ -32,7 +32,7 @@ def six_panels(section: SectionFit) -> "Figure":
     panels = figure.subplot_mosaic(
         "aa;bc;de;ff",
         height_ratios=[0.8, 1, 1, 1],
-        gridspec_kw={**margins, "hspace": 0.52, "wspace": 0.2},
+        gridspec_kw={**margins, "hspace": 0.52, "wspace": 0.28},
     )
     fitted = section.fitted
     shown = fitted.filter(pl.col("time_s") <= section.span_s[0] + SHOWN_S)
