@@ -112,7 +112,7 @@ class TextGrid:
         try:
             for row in reader:
                 first_line, line = line + 1, reader.line_num + skip
-                if line > first_line and max(c.count(self.separator) for c in row) >= 2 * width > 2:
+                if line > first_line and self._swallows_rows(row, line >= last_line - 1, width):
                     raise InputError(f"line {first_line} opens a quotation mark that runs on.")
                 comment = bool(row) and row[0].startswith("# ")
                 if len(row) > width and "".join(row[width:]).strip() and not comment:
@@ -126,6 +126,14 @@ class TextGrid:
                 yield [*cells, line, short and any(map(str.strip, row))]
         except csv.Error as error:
             raise InputError(f"line {line + 1} cannot be read: {error}.") from error
+
+    def _swallows_rows(self, row: list[str], at_end: bool, width: int) -> bool:
+        """Whether a cell of several lines is really a stray quotation mark and the rows after it."""
+        later_lines = [line for cell in row for line in cell.split("\n")[1:]]
+        like_rows = sum(line.count(self.separator) >= max(width - 1, 1) for line in later_lines)
+        return (
+            like_rows > 1 or (at_end and row[-1].endswith("\n")) or (like_rows == 1 and width > 3)
+        )
 
     def _regular_body(
         self, first_row: int, positions: Sequence[int], width: int, text: set[int]

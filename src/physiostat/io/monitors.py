@@ -81,8 +81,8 @@ def _open_wfdb(path: Path) -> MonitorFile:
 
     @_reading()
     def load(name: str) -> Samples:
-        read = wfdb.rdrecord(record, channel_names=[name], smooth_frames=False)
-        return _evenly_timed(read.e_p_signal[0], read.fs * read.samps_per_frame[0])
+        read = wfdb.read_record(record, channel_names=[name], layout="expanded").signals
+        return _evenly_timed(read.values[0], header.fs * read.samples_per_frame[0])
 
     return MonitorFile([Channel(name, unit, partial(load, name)) for name, unit in units.items()])
 

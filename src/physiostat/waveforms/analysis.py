@@ -78,7 +78,7 @@ def ppv(
         spans += [(track, *pair) for pair in bounds]
         tracks.append((key, track))
     windows = analyse_windows(spans, settings, jobs)
-    table = window_table(windows)
+    table = window_table(windows, settings)
     if by:
         labels = pl.DataFrame(keys, schema=dict.fromkeys(by, pl.String), orient="row")
         table = labels.hstack(table.drop(by, strict=False))

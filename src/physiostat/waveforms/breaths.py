@@ -109,6 +109,6 @@ def _foot(rising: np.ndarray, channel: str, rate_hz: float) -> int:
     height = rising[-1] - resting
     foot = int(np.flatnonzero(rising <= max(resting + 0.1 * height, rising.min()))[-1])
     earliest = max(foot - round(0.14 * rate_hz), 0)
-    while foot > earliest and (rising[foot] - rising[foot - 1]) * rate_hz > 0.15 * height:
+    while foot > earliest and (rising[foot] - rising[foot - 1]) * rate_hz > 0.3 * height:
         foot -= 1
     return foot

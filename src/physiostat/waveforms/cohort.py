@@ -142,7 +142,7 @@ def ppv_cohort(
         )
     if "file" in options.get("by", ()):
         raise InputError("--by names 'file', which a cohort's table uses for the file's name.")
-    settings_of(**options)
+    settings = settings_of(**options)
     folder = None if out is None else Path(out)
     paths = _recordings([sources] if isinstance(sources, str | os.PathLike) else sources, folder)
     keys = {name: _fingerprint(path, [options, report]) for name, path in paths.items()}
@@ -166,7 +166,7 @@ def ppv_cohort(
             f"None of the {len(paths)} files could be read. {outcomes[pending[0]].error}"
         )
     counts = ("n_windows", "n_ok", "n_af", "median_ppv_pct")
-    facts = {name: overview(read.get(name, window_table([]))) for name in paths}
+    facts = {name: overview(read.get(name, window_table([], settings))) for name in paths}
     files = pl.DataFrame(
         [(name, *(facts[name][count] for count in counts), outcomes[name].error) for name in paths],
         schema={

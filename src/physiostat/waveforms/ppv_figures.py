@@ -116,7 +116,7 @@ def _trend(axes: "Axes", table: pl.DataFrame, seconds: float) -> None:
     alone = np.isfinite(ppv) & ~neighbours[:-2] & ~neighbours[2:]
     axes.vlines(centre[alone], low[alone], high[alone], color=BLUE, alpha=0.5)
     axes.plot(centre[alone], ppv[alone], "o", color=BLUE)
-    if (irregular := (table["model"] == AF).fill_null(False).to_numpy()).any():
+    if (irregular := (table["model"] == AF).fill_null(False).to_numpy() & np.isfinite(ppv)).any():
         axes.plot(centre[irregular], ppv[irregular], "^", color=GREEN, label="Irregular rhythm")
     axes.set(title="PPV", ylabel="%", ylim=(0, 1.1 * np.nanmax([*high, *classic, 5])))
 

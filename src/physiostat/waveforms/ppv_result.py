@@ -12,7 +12,7 @@ from physiostat.result import Result
 from physiostat.waveforms import ppv_figures
 from physiostat.waveforms.beats import OK
 from physiostat.waveforms.track import AF, Settings
-from physiostat.waveforms.windows import Window
+from physiostat.waveforms.windows import TOO_UNCERTAIN, Window
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -128,6 +128,12 @@ class PpvResult(Result):
                 Caution(
                     f"The rhythm is irregular in {facts['n_af']} of the windows with a PPV. There, the "
                     "effect of the two preceding beat intervals is taken out, and classic PPV is not given."
+                )
+            )
+        if facts["status"].get(TOO_UNCERTAIN, 0) > facts["n_ok"]:
+            opening.append(
+                Caution(
+                    "Many windows were too uncertain. A longer window may help, above all in an irregular rhythm."
                 )
             )
         if self.settings.published:

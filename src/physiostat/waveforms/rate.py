@@ -13,7 +13,7 @@ SLOWEST_HZ, FASTEST_HZ = 1 / 7.5, 1 / 1.45
 LONGEST_WINDOW_S = 300.0
 NO_BREATHING, AMBIGUOUS_RATE = "no breathing found in the pressure", "breathing rate ambiguous"
 # Log Bayes factors: the best rate against no breathing, and against its nearest rival.
-_LEAST_EVIDENCE, _LEAST_LEAD = 6.0, 2.0
+_LEAST_EVIDENCE, _LEAST_LEAD = 5.0, 2.0
 _BASELINE_STEP_S = 0.35
 
 
@@ -24,17 +24,19 @@ def breathing_frequency(
     duration_s = series.time_s[-1] - series.time_s[0]
     step_hz = 1 / (5 * duration_s)
 
-    def by_beat(frequencies_hz: np.ndarray, harmonics: int) -> np.ndarray:
-        return sum(
+    by_beat = [y for y in (series.y, diastolic) if y is not None]
+
+    def votes(frequencies_hz: np.ndarray, harmonics: int) -> list[np.ndarray]:
+        return [
             frequency_evidence(series.time_s, y, series.covariates, frequencies_hz, harmonics)
-            for y in (series.y, diastolic)
-            if y is not None
-        ) + np.zeros(1)
+            for y in by_beat
+        ]
 
     frequencies_hz = np.arange(SLOWEST_HZ, FASTEST_HZ, step_hz)
-    evidence = by_beat(frequencies_hz, 2)
+    scanned = votes(frequencies_hz, 2)
     if pressure is not None and not series.covariates.size:
-        evidence += _baseline_evidence(pressure, series.time_s, frequencies_hz)
+        scanned.append(_baseline_evidence(pressure, series.time_s, frequencies_hz))
+    evidence = _pooled(scanned)
     best = int(evidence.argmax())
     if evidence[best] < _LEAST_EVIDENCE or best in (0, len(evidence) - 1):
         return NO_BREATHING
@@ -42,7 +44,12 @@ def breathing_frequency(
     if evidence[best] - evidence[rivals].max() < _LEAST_LEAD:
         return AMBIGUOUS_RATE
     fine_hz = frequencies_hz[best] + step_hz * np.linspace(-1, 1, 17)
-    return float(fine_hz[by_beat(fine_hz, 3).argmax()])
+    return float(fine_hz[_pooled(votes(fine_hz, 3)).argmax()])
+
+
+def _pooled(votes: list[np.ndarray]) -> np.ndarray:
+    """Each signal carries the breath or not, at even odds: a silent one vetoes nothing."""
+    return (np.logaddexp(votes, 0) - np.log(2)).sum(axis=0)
 
 
 def _baseline_evidence(

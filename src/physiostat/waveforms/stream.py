@@ -88,11 +88,12 @@ class PpvStream:
 
     def _analyse(self, bounds: list[tuple[float, float]]) -> pl.DataFrame:
         if not bounds:
-            return window_table([])
+            return window_table([], self._settings)
         time_s = (self._dropped + np.arange(self.samples_held)) / self._rate_hz
         signals = (
             {self._resp_channel: Signal(time_s, self._samples[-1])} if self._resp_channel else {}
         )
         pressure = Signal(time_s, self._samples[0])
         track = track_of_pressure(pressure, breaths_in(signals), self._settings, guessed=True)
-        return window_table(analyse_windows([(track, *pair) for pair in bounds], self._settings))
+        windows = analyse_windows([(track, *pair) for pair in bounds], self._settings)
+        return window_table(windows, self._settings)

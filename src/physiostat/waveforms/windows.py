@@ -22,6 +22,7 @@ from physiostat.waveforms.track import AF, SINUS, Settings, Track
 
 MAX_WINDOWS = 200_000
 _FEWEST_BEATS = {SINUS: 12, AF: 20}
+TOO_UNCERTAIN = "too uncertain"
 _TOO_FEW = "too few beats"
 _NO_ESTIMATE = Estimate(math.nan, math.nan, math.nan)
 
@@ -38,6 +39,7 @@ class Window:
     model: str = SINUS
     position: np.ndarray | None = None
     breath_s: float = math.nan
+    first_breath_s: float = math.nan
     breaths_from: str | None = None
     n_outliers: int = 0
     ppv_pct: Estimate = _NO_ESTIMATE
@@ -51,6 +53,17 @@ class Window:
             covariates = filling_terms(self.column("rr0_s"), self.column("rr1_s"))
         position = np.empty(0) if self.position is None else self.position
         return Series(self.column("time_s"), position, self.column("pp_mmHg"), covariates)
+
+    def classic_ppv_pct(self, settings: Settings) -> float:
+        """The study searched one first breath's length; the default, one usual breath's."""
+        by_first = settings.published and not math.isnan(self.first_breath_s)
+        all_beats_s = self.track.numbers["time_s"]
+        return classic_ppv(
+            self.column("time_s"),
+            self.column("pp_mmHg"),
+            self.first_breath_s if by_first else self.breath_s,
+            all_beats_s[all_beats_s.searchsorted(self.end_s) - 1],
+        )
 
     def fit_in_full(self, settings: Settings) -> PulseFit:
         """The fit with draws of its curve, which the table of windows does not keep."""
@@ -123,6 +136,8 @@ def _choose_beats(track: Track, start_s: float, end_s: float, settings: Settings
             status = "ectopic beats"
     if status == OK and len(used) < _FEWEST_BEATS[model]:
         status = _TOO_FEW
+    if status == OK and np.ptp(track.numbers["pp_mmHg"][used]) < 1e-6:
+        status = "constant pulse pressure"
     if status == OK and model == AF and np.ptp(track.numbers["rr0_s"][used]) < 0.02:
         status = "too regular for the AF model"
     return Window(track, start_s, end_s, used, status, model)
@@ -177,18 +192,19 @@ def _with_known_breaths(window: Window) -> Window:
     placed = replace(window, used=window.used[known])
     position = placed.column("resp_pos")
     if "breath_s" in window.track.numbers:
-        lengths_s = np.sort(placed.column("breath_s"))
+        first_s, lengths_s = placed.column("breath_s")[0], np.sort(placed.column("breath_s"))
         breath_s = lengths_s[len(lengths_s) // 2]
         if np.count_nonzero(np.abs(lengths_s / breath_s - 1) > 0.3) > 0.2 * len(lengths_s):
             return replace(window, status="irregular breathing")
     else:
-        speeds = np.sort(np.diff(position) % 1 / np.diff(placed.column("time_s")))
-        breath_s = 1 / max(speeds[len(speeds) // 2], 1e-9)
+        lengths_s = np.diff(placed.column("time_s")) / np.maximum(np.diff(position) % 1, 1e-9)
+        first_s, breath_s = sorted(lengths_s[:3])[1], np.sort(lengths_s)[len(lengths_s) // 2]
     return _if_enough_breaths(
         replace(
             placed,
             position=position,
             breath_s=float(breath_s),
+            first_breath_s=float(first_s),
             breaths_from=window.track.breaths_from,
         )
     )
@@ -222,25 +238,22 @@ def _judged(window: Window, fit: PulseFit) -> Window:
     if np.ptp(fit.parts.trend) > 0.35 * fit.parts.level:
         return replace(window, status="unstable pulse pressure")
     if not ppv_pct.high - ppv_pct.low <= max(10.0, 0.75 * ppv_pct.estimate):
-        return replace(window, status="too uncertain")
+        return replace(window, status=TOO_UNCERTAIN)
     return replace(window, ppv_pct=ppv_pct)
 
 
-def window_table(windows: Sequence[Window]) -> pl.DataFrame:
+def window_table(windows: Sequence[Window], settings: Settings) -> pl.DataFrame:
     """The rows of `windows.csv`. A window that is not `ok` has no number."""
 
     def row(window: Window) -> tuple[object, ...]:
         ppv_pct, ok = window.ppv_pct, window.status == OK
-        classic = math.nan
-        if ok and window.model == SINUS:
-            classic = classic_ppv(
-                window.column("time_s"), window.column("pp_mmHg"), window.breath_s
-            )
+        classic = window.classic_ppv_pct(settings) if ok and window.model == SINUS else math.nan
         return (
             *(window.start_s, window.end_s, len(window.used)),
             60 / window.breath_s if ok else math.nan,
             *(ppv_pct.estimate, ppv_pct.low, ppv_pct.high, classic, window.status),
-            *((window.model, window.breaths_from) if ok else (None, None)),
+            window.model if len(window.used) >= _FEWEST_BEATS[SINUS] else None,
+            window.breaths_from if ok else None,
             window.n_outliers,
         )
 
