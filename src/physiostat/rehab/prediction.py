@@ -252,7 +252,7 @@ def predict(
         pinned = table.filter("pins_level").n_unique(SESSION)
         if not pinned:
             raise InputError(
-                f"calibrate_s is {calibrate_s:g}, but no usable VO2 was measured that early in any session."
+                f"calibrate_s is {calibrate_s:g}, but no usable VO2 was measured that early."
             )
         provenance = provenance.noting(
             f"VO2 measured in the first {calibrate_s:g} s pins the level of {pinned} of "

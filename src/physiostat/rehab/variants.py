@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import polars as pl
+
 from physiostat.errors import InputError, check_choice, is_published
 from physiostat.io.provenance import Provenance
 from physiostat.rehab.breaths import WINDOWS, Breaths, training_breaths
