@@ -49,7 +49,7 @@ _WINDOWS = (
 )
 _BY = Option("by", "--by", "Analyse separately by", kind="headers")
 _WEIGHT = Option("weight_kg", "--weight", "Weight (kg)", "from the file")
-_STOP = Option("stop_at", "--stop-at", "Stop at this probability of high intensity", 0.2)
+_STOP = Option("stop_at", "--stop-at", "Stop when P(high) reaches", 0.2)
 _REHAB_FIT = (
     Option("smooth", "--smooth", "Breaths to average (1, 3, 5 or 7)", 1, "whole"),
     _WEIGHT,
@@ -174,6 +174,23 @@ _TASKS = (
         examples.ventilator_study,
     ),
     Task(
+        "fluids convert",
+        "fluids.convert",
+        "Convert a PPV",
+        "What would it have been at another ventilator setting?",
+        (replace(_MODEL, label="A model of ventilator settings and PPV"),),
+        options=(
+            Option("ppv_pct", "--ppv", "Measured PPV (%)", required=True),
+            Option("vt", "--vt", "At tidal volume (mL/kg)", required=True),
+            Option("rr", "--rr", "At rate (/min)", required=True),
+            Option("method", "--method", "By this method of the model", kind="text"),
+            Option("to_vt", "--to-vt", "To tidal volume (mL/kg)", "the reference"),
+            Option("to_rr", "--to-rr", "To rate (/min)", "the reference"),
+        ),
+        example=examples.ventilator_model,
+        example_form={"ppv_pct": ["7"], "vt": ["6"], "rr": ["24"], "method": ["gam"]},
+    ),
+    Task(
         "fluids sample-size",
         "fluids.sample_size",
         "Sample size",
@@ -261,11 +278,11 @@ _TASKS = (
         "Move flow, haemoglobin and temperature, and watch the response.",
         (_MODEL,),
         options=(
-            Option("ci_l_min_m2", "--ci", "Flow (L/min/m²)"),
-            Option("hb_g_dl", "--hb", "Haemoglobin (g/dL)"),
-            Option("temp_c", "--temp", "Temperature (°C)"),
-            Option("age_y", "--age", "Age (years), if the model uses it"),
-            Option("weight_kg", "--weight", "Weight (kg), if the model uses it"),
+            Option("ci_l_min_m2", "--ci", "New flow (L/min/m²)"),
+            Option("hb_g_dl", "--hb", "New haemoglobin (g/dL)", "unchanged"),
+            Option("temp_c", "--temp", "New temperature (°C)", "unchanged"),
+            Option("age_y", "--age", "Age (years)", "if the model uses it"),
+            Option("weight_kg", "--weight", "Weight (kg)", "if the model uses it"),
         ),
         example=examples.pump_model,
         view="response",

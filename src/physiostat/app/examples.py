@@ -32,6 +32,11 @@ def responder_study() -> Example:
     return {SOURCE: fluids.simulate_ventilator().wide.filter(vt_ml_per_kg=10, rr_per_min=10)}
 
 
+def ventilator_model() -> Example:
+    fitted = fluids.ventilator(fluids.simulate_ventilator(patients=20).data, draws=1000)
+    return {MODEL: fitted.files_to_save(report=False)["model"]}
+
+
 def rehab_cohort() -> Example:
     return {SOURCE: rehab.simulate(patients=12).breaths}
 

@@ -61,7 +61,13 @@ def steps(task: Task, inputs: Inputs, form: Form, address: str, has_fitted: bool
     is_ready = all(slot.keyword in inputs.held for slot in task.slots if slot.required)
     panels = []
     if task.slots:
-        panels.append(panel("Choose the data", *_files(task, inputs, address, has_fitted)))
+        example = tags.div(
+            _button("Use the example", "example"),
+            tags.span("Simulated data, to see how it works.", class_="hint"),
+            class_="row-of",
+        )
+        files = _files(task, inputs, address, has_fitted)
+        panels.append(panel("Choose the data", *files, None if is_ready else example))
     if is_ready and inputs.found:
         panels.append(panel("Check columns and units", *_columns(inputs, form)))
     if is_ready:
@@ -73,6 +79,8 @@ def steps(task: Task, inputs: Inputs, form: Form, address: str, has_fitted: bool
         tags.p(task.question, class_="lead"),
         tags.fieldset(*panels, id="controls"),
         data_task=task.key,
+        tabindex="-1",
+        aria_label=task.title,
     )
 
 
@@ -91,11 +99,6 @@ def _files(task: Task, inputs: Inputs, address: str, has_fitted: bool) -> list[T
         *slots(True),
         further if slots(False) else None,
         problem(inputs.problem) if inputs.problem else None,
-        tags.div(
-            _button("Use the example", "example"),
-            tags.span("Simulated data, to see how it works.", class_="hint"),
-            class_="row-of",
-        ),
     ]
 
 
@@ -134,6 +137,7 @@ def _listing(held: Held, address: str) -> Tag:
 
 
 def _select(name: str, choices: Mapping[str, str], chosen: Iterable[str], **attributes: str) -> Tag:
+    """The first choice is the blank one, which leaves the matter to physiostat."""
     options = (tags.option(text, value=v, selected=v in chosen) for v, text in choices.items())
     return tags.select(_UNBOUND, {"class": "form-select", **attributes}, *options, name=name)
 
@@ -156,10 +160,10 @@ def _columns(inputs: Inputs, form: Form) -> list[TagChild]:
 
 def _automatic_unit(column: Column, written: str) -> str:
     if written:
-        return f"{column.known_unit(written) or written} (as named)"
+        return column.known_unit(written) or written
     if column.kind == "time":
         return f"{column.unit}, or clock times"
-    return "Judge from the values" if column.unlabelled else f"{column.unit} (assumed)"
+    return "From the values" if column.unlabelled else f"{column.unit} (assumed)"
 
 
 def _column(found: Found, samples: Mapping[str, str], form: Form) -> Tag:
@@ -175,7 +179,9 @@ def _column(found: Found, samples: Mapping[str, str], form: Form) -> Tag:
     unit = None
     if column.units:
         written = found.candidates[headers[0]] if len(headers) == 1 else ""
-        units = {"": _automatic_unit(column, written)} | {unit: unit for unit in column.units}
+        units = {"": _automatic_unit(column, written)} | {
+            unit: f"Read as {unit}" for unit in column.units
+        }
         unit = _select(unit_name, units, form.get(unit_name, ()), aria_label=f"{label}: unit")
     return tags.div(
         tags.span(label),
@@ -212,6 +218,7 @@ def _field(option: Option, headers: Iterable[str], given: Iterable[str]) -> TagC
             step="1" if kind == "whole" else "any",
             value="".join(given),
             placeholder=default,
+            required=option.required,
             autocomplete="off",
             class_="form-control",
         )

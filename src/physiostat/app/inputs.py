@@ -84,13 +84,12 @@ def clear() -> Inputs:
     return Inputs()
 
 
-def take_example(task: Task) -> Inputs:
-    contents = task.example() if task.example else {}
-    clear()
-    held = {}
+def take_example(task: Task, inputs: Inputs) -> Inputs:
+    """Fill the slots that are empty."""
+    contents, held = task.example() if task.example else {}, dict(inputs.held)
     for slot in task.slots:
-        if slot.keyword in contents:
-            name = {"model": MODEL, "folder": RECORDINGS}.get(slot.kind, "example.csv")
+        if slot.keyword in contents and slot.keyword not in held:
+            name = {"model": MODEL, "folder": RECORDINGS}.get(slot.kind, "simulated-example.csv")
             replace_file(Path(name), contents[slot.keyword])
             held[slot.keyword] = Held([name], [name], "simulated example")
     return _described(task, held)

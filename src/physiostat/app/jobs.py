@@ -24,9 +24,11 @@ _latest: list[tuple[Result, Call]] = []
 class Outcome:
     command: str
     files: list[str]
+    has_model: bool
+    is_simulated: bool
 
 
-def _function(name: str) -> Any:
+def api_function(name: str) -> Any:
     area, _, function = name.partition(".")
     if area == "risk":
         require_extra("risk")
@@ -36,7 +38,7 @@ def _function(name: str) -> Any:
 def warm_up(function: str) -> None:
     """Load the libraries while the visitor chooses a file."""
     _latest.clear()
-    _function(function)
+    api_function(function)
     svg(new_figure()[0])
 
 
@@ -44,14 +46,15 @@ def run(function: str, call: Call, out: str, keep_model_in: Path) -> Outcome:
     _latest.clear()
     remove(Path(out))
     report_progress("Analysing", 0, 0)
-    result = _function(function)(*call.arguments, **call.keywords)
+    result = api_function(function)(*call.arguments, **call.keywords)
     report_progress("Drawing the report", 0, 0)
     result.save(out)
     _latest.append((result, call))
-    if Path(out, MODEL).is_dir():
+    if has_model := Path(out, MODEL).is_dir():
         remove(keep_model_in)
         shutil.copytree(Path(out, MODEL), keep_model_in)
-    return Outcome(call.command, sorted(path.name for path in Path(out).glob("*.csv")))
+    tables = sorted(path.name for path in Path(out).glob("*.csv"))
+    return Outcome(call.command, tables, has_model, result.provenance.simulated)
 
 
 def view(name: str, request: Mapping[str, Any]) -> dict[str, Any]:

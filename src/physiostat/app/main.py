@@ -1,6 +1,5 @@
 """`physiostat app`: one page, whose parts follow each visitor's `Visit`."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,7 +9,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from physiostat.app import forms, pages
-from physiostat.app.layout import STATIC, problem
+from physiostat.app.layout import STATIC
 from physiostat.app.routes import visit_routes
 from physiostat.app.visit import Visit
 
@@ -31,26 +30,25 @@ def build_app(max_upload_mb: float) -> Starlette:
 def _attend(
     visits: dict[str, Visit], max_upload_mb: float, input: Inputs, output: Outputs, session: Session
 ) -> None:
-    def part(draw: Callable[[], TagChild]) -> None:
-        output(render.ui(draw), suspend_when_hidden=False)
-
     if len(visits) >= MAX_VISITORS:
 
-        @part
-        def steps() -> TagChild:
-            return problem(f"{MAX_VISITORS} pages are open already. Close one, and reload this.")
+        @reactive.effect
+        async def _refuse() -> None:
+            reason = f"{MAX_VISITORS} pages are open already. Close one first."
+            await session.send_custom_message("refused", {"reason": reason})
+            await session.close()
 
     else:
         visits[session.id] = Visit(max_upload_mb)
         session.on_ended(partial(_leave, visits, session.id))
-        _follow(visits[session.id], input, session, part)
+        _follow(visits[session.id], input, output, session)
 
 
 async def _leave(visits: dict[str, Visit], name: str) -> None:
     await visits.pop(name).end()
 
 
-def _follow(visit: Visit, input: Inputs, session: Session, part: Callable[..., None]) -> None:
+def _follow(visit: Visit, input: Inputs, output: Outputs, session: Session) -> None:
     address = f"visit/{session.id}"
     # A part is drawn again only when its value is another object, so typing survives a run.
     shown_inputs, shown_outcome = reactive.value(visit.inputs), reactive.value(visit.outcome)
@@ -88,16 +86,18 @@ def _follow(visit: Visit, input: Inputs, session: Session, part: Callable[..., N
             "state", state | {"label": label, "done": done, "total": total}
         )
 
-    @part
+    @output(suspend_when_hidden=False)
+    @render.ui
     def steps() -> TagChild:
         inputs, task = shown_inputs(), visit.task
         if task is None:
             return None
         return forms.steps(task, inputs, visit.form, address, visit.fitted_model(task).is_dir())
 
-    @part
+    @output(suspend_when_hidden=False)
+    @render.ui
     def results() -> TagChild:
         outcome, task = shown_outcome(), visit.task
         if outcome is None or task is None:
             return None
-        return pages.results(task, outcome, address, (visit.folder / task.out / "model").is_dir())
+        return pages.results(task, outcome, address)

@@ -6,11 +6,13 @@ from htmltools import Tag, TagList, head_content, tags
 from shiny import ui
 
 from physiostat.app.catalogue import AREAS, TASKS
+from physiostat.app.inputs import RECORDINGS
 from physiostat.app.jobs import Outcome
-from physiostat.app.layout import page, panel
+from physiostat.app.layout import caution, page, panel
 from physiostat.app.tasks import MODEL, Task
 from physiostat.io.outputs import REPORT
 
+_SIMULATED = "The data or the model is simulated, so nothing below speaks of real patients."
 _VIEW_TITLES = {
     "windows": "Scroll through the recording",
     "replay": "Replay a session",
@@ -23,7 +25,10 @@ def whole_page(max_upload_mb: float) -> Tag:
         "physiostat",
         head_content(tags.link(rel="stylesheet", href="static/app.css")),
         tags.p(
-            "The connection has closed, and your files have been deleted. ",
+            tags.span(
+                "The connection has closed, and your files have been deleted.", id="why-gone"
+            ),
+            " ",
             tags.a("Start again", href="./"),
             id="gone",
             class_="problem",
@@ -82,15 +87,18 @@ def _status() -> Tag:
     )
 
 
-def results(task: Task, outcome: Outcome, address: str, has_model: bool) -> TagList:
+def results(task: Task, outcome: Outcome, address: str) -> TagList:
     folder = f"{address}/files/{task.out}"
     tables = [tags.a(name, href=f"{folder}/{quote(name)}", download=True) for name in outcome.files]
-    users = [t for t in TASKS.values() if has_model and t.area == task.area and t.slot(MODEL)]
-    uses = [tags.a(user.title, href=f"#{user.key}") for user in users]
+    users = [t for t in TASKS.values() if t.area == task.area and t.slot(MODEL)]
+    uses = [tags.a(user.title, href=f"#{user.key}") for user in users if outcome.has_model]
+    is_cohort = any(slot.kind == "folder" for slot in task.slots)
+    place = f"in a folder in it named {RECORDINGS}" if is_cohort else "in it"
     view = tags.div(id="view", data_view=task.view)
     return TagList(
         panel(
             "Results",
+            caution(tags.strong("Simulated. "), _SIMULATED) if outcome.is_simulated else None,
             tags.div(
                 tags.a(
                     "Download everything (.zip)",
@@ -115,7 +123,7 @@ def results(task: Task, outcome: Outcome, address: str, has_model: bool) -> TagL
                 class_="command",
             ),
             tags.p(
-                "Run it in the unpacked download, with your own files beside it.", class_="hint"
+                f"Unpack the download, put your own files {place}, and run it there.", class_="hint"
             ),
             id="outcome",
             tabindex="-1",

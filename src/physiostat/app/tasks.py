@@ -51,6 +51,7 @@ class Option:
         "number", "whole", "text", "choice", "choices", "header", "headers", "on", "off"
     ] = "number"
     choices: Mapping[str, str] = field(default_factory=dict)
+    required: bool = False
 
     def read(self, text: str) -> Any:
         if self.kind in ("on", "off"):
@@ -142,6 +143,8 @@ def make_call(
         if text := ",".join(form.get(option.keyword, ())).strip():
             call.keywords[option.keyword] = option.read(text)
             call.words.extend([option.flag] + [text] * (option.kind not in ("on", "off")))
+        elif option.required:
+            raise InputError(f"Missing option '{option.flag}'.")
     if task.takes_out:
         call.keywords["out"] = task.out
     call.words.extend(["--out", task.out])

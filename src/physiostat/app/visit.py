@@ -105,7 +105,7 @@ class Visit:
     async def _change_inputs(self, task: Task, action: Mapping[str, Any]) -> None:
         self.outcome, before = None, self.inputs
         if action["do"] == "example":
-            self.inputs = await self.worker.call(inputs.take_example, task)
+            self.inputs = await self.worker.call(inputs.take_example, task, before)
             self.form = task.example_form
         elif action["do"] == "fitted":
             model = self.fitted_model(task)

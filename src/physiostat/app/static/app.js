@@ -132,7 +132,11 @@
   addEventListener("beforeunload", (event) => isRunning && event.preventDefault());
 
   new MutationObserver(() => {
-    task.classList.toggle("opening", Boolean(opened) && task.querySelector("form")?.dataset.task !== opened && !byId("steps").querySelector(":scope > .problem"));
+    const form = task.querySelector("form");
+    if (form?.dataset.task !== opened) return;
+    task.classList.remove("opening");
+    // The control that had the keyboard's focus has just been replaced.
+    setTimeout(() => form.focus({ preventScroll: true }));
     for (const select of task.querySelectorAll("[name^='header:']")) changeColumn(select);
   }).observe(byId("steps"), { childList: true });
 
@@ -153,6 +157,7 @@
     addEventListener("hashchange", navigate);
     setTimeout(navigate);
   });
+  Shiny.addCustomMessageHandler("refused", ({ reason }) => (byId("why-gone").textContent = reason));
   $(document).on("shiny:disconnected", () => {
     isRunning = false;
     byId("gone").hidden = false;

@@ -3,7 +3,7 @@ const COLOURS = { blue: "#0072b2", orange: "#e69f00", green: "#009e73", red: "#d
 
 // Children that are strings become text, never markup.
 function element(name, attributes = {}, ...children) {
-  const isDrawn = ["svg", "path", "text", "rect"].includes(name);
+  const isDrawn = ["svg", "path", "text", "circle"].includes(name);
   const node = isDrawn ? document.createElementNS("http://www.w3.org/2000/svg", name) : document.createElement(name);
   for (const [key, value] of Object.entries(attributes)) node.setAttribute(key, value);
   node.append(...children);
@@ -42,7 +42,7 @@ function chart(box, { x, y, title, xLabel, xText = String, height = 210, legend 
     line: (xs, ys, stroke, style = {}) => path(`M${points(xs, ys).join("L")}`, { stroke, "stroke-width": 2, ...style }),
     band: (xs, lows, highs, fill, opacity = 0.2) =>
       path(`M${[...points(xs, lows), ...points(xs, highs).reverse()].join("L")}Z`, { fill, opacity }),
-    dot: (x, y, stroke, size) => path(`M${points([x], [y])}h0`, { stroke, "stroke-width": size, "stroke-linecap": "round" }),
+    dot: (x, y, fill, size) => svg.append(element("circle", { cx: across(x), cy: up(y), r: size / 2, fill })),
     valueAt: (event) => x[0] + ((event.clientX - svg.getBoundingClientRect().left - left) / (right - left)) * (x[1] - x[0]),
   };
 }

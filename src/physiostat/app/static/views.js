@@ -1,8 +1,12 @@
 // The live views. `views.py` gives each its numbers.
 const fixed = (value, digits = 1) => (value == null ? "–" : value.toFixed(digits));
-const clock = (seconds) => `${seconds < 0 ? "−" : ""}${Math.floor(Math.abs(seconds) / 60)}:${String(Math.floor(Math.abs(seconds) % 60)).padStart(2, "0")}`;
 const button = (label, onclick, kind = "quiet") => Object.assign(element("button", { type: "button", class: `btn ${kind}` }, label), { onclick });
 const slider = (label, min, max, step) => element("input", { type: "range", "aria-label": label, min, max, step });
+
+function clock(seconds) {
+  const whole = Math.round(Math.abs(seconds));
+  return `${seconds < 0 ? "−" : ""}${Math.floor(whole / 60)}:${String(whole % 60).padStart(2, "0")}`;
+}
 
 function showFigures(box, values) {
   const pair = ([label, value]) => element("div", {}, element("dt", {}, label), element("dd", {}, value));
@@ -17,7 +21,7 @@ function showCaution(box, message) {
 // Each view builds its controls in `box`, and returns the function that draws it.
 const VIEWS = {
   windows(box, data, ask) {
-    const count = data.status.length, PAGE = 90;
+    const count = data.status.length;
     const strip = element("div", { class: "chart clickable" }), figures = element("dl", { class: "figures" });
     const why = element("p", { class: "caution" }), drawings = element("div", { class: "drawing" });
     const place = slider("Window", 0, count - 1, 1);
@@ -25,9 +29,9 @@ const VIEWS = {
     let axes, first = 0;
 
     function draw() {
-      const chosen = place.valueAsNumber;
-      if (chosen < first || chosen >= first + PAGE) first = Math.max(0, Math.min(chosen - PAGE / 2, count - PAGE));
-      const last = Math.min(first + PAGE, count) - 1, isCohort = data.recording[0] !== "";
+      const chosen = place.valueAsNumber, page = 2 * Math.max(5, Math.round(strip.clientWidth / 24));
+      if (chosen < first || chosen >= first + page || first + page > count) first = Math.max(0, Math.min(chosen - page / 2, count - page));
+      const last = Math.min(first + page, count) - 1, isCohort = data.recording[0] !== "";
       axes = chart(strip, {
         x: [first - 0.5, last + 0.5], y: [0, top], title: "PPV (%)",
         xLabel: isCohort ? "Window" : "Window's start (min:s)",
@@ -46,7 +50,7 @@ const VIEWS = {
       const at = (name, digits) => fixed(data[name][chosen], digits), isOk = data.status[chosen] === "ok";
       showFigures(figures, {
         [`Window ${chosen + 1} of ${count}`]: `${data.recording[chosen]} ${clock(data.start_s[chosen])} to ${clock(data.end_s[chosen])}`,
-        "PPV (%), 95% interval": isOk ? `${at("ppv_pct")} (${at("ppv_low_pct")} to ${at("ppv_high_pct")})` : "–",
+        "PPV (%)": isOk ? `${at("ppv_pct")} [${at("ppv_low_pct")}, ${at("ppv_high_pct")}]` : "–",
         "Classic PPV (%)": at("ppv_classic_pct"),
         "Breaths a minute": at("rr_per_min", 0),
       });
@@ -93,7 +97,7 @@ const VIEWS = {
       const axes = chart(plot, {
         x: [0, end], y: [0, 1.05 * Math.max(data.cuts[2], highest(data.vo2_high))], height: 250,
         title: "Predicted VO2 (mL/kg/min), 95% interval", xLabel: "Time in the session (min)",
-        legend: { "Low from": LEVELS.low, "Medium from": LEVELS.medium, "High from": LEVELS.high },
+        legend: { "Low begins": LEVELS.low, "Medium begins": LEVELS.medium, "High begins": LEVELS.high },
       });
       data.cuts.forEach((cut, n) => axes.line([0, end], [cut, cut], Object.values(LEVELS)[n + 1], { "stroke-dasharray": "5 4", "stroke-width": 1.2 }));
       axes.band(past("minutes"), past("vo2_low"), past("vo2_high"), COLOURS.blue);
@@ -101,7 +105,7 @@ const VIEWS = {
       axes.dot(data.minutes[i], data.vo2_ml_kg_min[i], COLOURS.ink, 9);
       showFigures(figures, {
         Time: clock(60 * data.minutes[i]),
-        "VO2 (mL/kg/min)": `${fixed(data.vo2_ml_kg_min[i])} (${fixed(data.vo2_low[i])} to ${fixed(data.vo2_high[i])})`,
+        "VO2 (mL/kg/min)": `${fixed(data.vo2_ml_kg_min[i])} [${fixed(data.vo2_low[i])}, ${fixed(data.vo2_high[i])}]`,
         "Likeliest intensity": data.intensity[i],
         [`Stop rule, P(high) ≥ ${data.stop_at}`]: data.stop[i] ? "met" : "not met",
       });
@@ -167,14 +171,14 @@ const VIEWS = {
       saturation.line(time, svo2, COLOURS.blue);
       const oxygen = chart(plots[1], {
         ...common, y: [0, 50 * Math.ceil(highest([...vo2i, ...tvo2i]) / 45)], title: "Oxygen (mL/min/m²)",
-        legend: { Uptake: COLOURS.blue, Demand: COLOURS.orange },
+        legend: { Consumption: COLOURS.blue, Demand: COLOURS.orange },
       });
       oxygen.line(time, tvo2i, COLOURS.orange, { "stroke-dasharray": "6 4" });
       oxygen.line(time, vo2i, COLOURS.blue);
       showFigures(figures, {
         "DO2i (mL/min/m²)": fixed(do2i.at(-1), 0),
         [`SvO2 after ${time.at(-1)} min`]: `${fixed(svo2.at(-1))}%`,
-        "Widest gap, uptake to demand": `${fixed(gap.reduce((a, b) => (Math.abs(b) > Math.abs(a) ? b : a)))}%`,
+        "Largest oxygenation gap": `${fixed(gap.reduce((a, b) => (Math.abs(b) > Math.abs(a) ? b : a)))}%`,
       });
       showCaution(caution, data.unusual_extraction ? "Extraction leaves the range of the model's data, so this is an extrapolation." : "");
     }
