@@ -39,7 +39,7 @@ FORMS = {
     "tabs and CR": CLEAN.replace(",", "\t").replace("\n", "\r"),
     "pipes": CLEAN.replace(",", "|"),
     "spaces": CLEAN.replace(",", " "),
-    "quoted decimal comma": 'patient,time_s,vt_l\n001,0,"0,5"\nSøren,"61,5","1,25"\n001,3600,"0,45"\n',
+    "quoted decimal comma": 'id,t,vt_l\n001,0,"0,5"\nSøren,"61,5","1,25"\n001,3600,"0,45"\n',
     "thousands": DANISH.replace("3600", "3.600"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
@@ -54,8 +54,10 @@ FORMS = {
     "units in cells": "id,t,VT\n001,0,500 mL\nSøren,61.5,1250 mL\n001,3600,450 mL\n",
     "unit from values": "id,t,VT\n001,0,500\nSøren,61.5,1250\n001,3600,450\n",
     "mm:ss": "id,t,vt_l\n001,0:00,0.5\nSøren,1:01.5,1.25\n001,1:00:00,0.45\n",
-    "dates": "id,t,vt_l\n001,31.12.2025 23:30,0.5\nSøren,31.12.2025 23:31:01.5,1.25\n001,01.01.2026 00:30,0.45\n",
-    "offsets": "id,t,vt_l\n001,2026-03-29T01:30+01:00,0.5\nSøren,2026-03-29T00:31:01.5Z,1.25\n001,2026-03-29T03:30+02:00,0.45\n",
+    "dates": "id,t,vt_l\n001,31.12.2025 23:30,0.5\n"
+    "Søren,31.12.2025 23:31:01.5,1.25\n001,01.01.2026 00:30,0.45\n",
+    "offsets": "id,t,vt_l\n001,2026-03-29T01:30+01:00,0.5\n"
+    "Søren,2026-03-29T00:31:01.5Z,1.25\n001,2026-03-29T03:30+02:00,0.45\n",
     "repeated header and total": CLEAN.replace("Søren", "patient,time_s,vt_l\nSøren")
     + "Total,3661.5,2.2\n",
 }
@@ -149,6 +151,10 @@ def test_options_settle_what_is_ambiguous(read):
     )
     dates = "t\n01/02/2024 10:00\n03/02/2024 10:00\n"
     assert read(dates, [TIME], {"time_s": "t:dmy"}).frame["time_s"][1] == 2 * 86_400
+
+
+def test_one_odd_character_does_not_change_the_encoding(read):
+    assert read("x,y\n" + "1,a\n" * 30 + "−3.25,b\n", [Column("x")]).frame["x"][-1] == -3.25
 
 
 def test_clock_times_run_on_past_midnight_in_each_group(read):

@@ -85,7 +85,7 @@ SPOILERS = {
 
 @pytest.mark.parametrize("fault", SPOILERS)
 def test_a_bad_stretch_costs_only_its_own_windows(fault):
-    values, stretch = PRESSURE["abp_mmHg"].to_numpy().copy(), slice(101 * 125, 119 * 125)
+    values, stretch = PRESSURE["abp_mmHg"].to_numpy().copy(), slice(103 * 125, 117 * 125)
     values[stretch] = SPOILERS[fault](values[stretch])
     spoilt, clean = (
         ppv(PRESSURE.with_columns(abp_mmHg=x), rr_per_min=14).windows

@@ -23,6 +23,7 @@ from physiostat.io.numbers import MISSING, decimal_mark
 LINE = "__line"
 SHORT = "__short"
 _SEPARATORS = (",", ";", "\t", "|", " ")
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEAD_CHARACTERS = 2_000_000
 _BULK_BYTES = 1_000_000
 
@@ -128,7 +129,7 @@ class TextGrid:
             raise InputError(f"line {line + 1} cannot be read: {error}.") from error
 
     def _swallows_rows(self, row: list[str], at_end: bool, width: int) -> bool:
-        """Whether a cell of several lines is really a stray quotation mark and the rows after it."""
+        """Whether a cell of several lines is a stray quotation mark and the rows after it."""
         later_lines = [line for cell in row for line in cell.split("\n")[1:]]
         like_rows = sum(line.count(self.separator) >= max(width - 1, 1) for line in later_lines)
         return (
@@ -193,13 +194,15 @@ def open_grids(source: Any) -> list[Grid]:
         return _worksheets(content)
     from charset_normalizer import from_bytes
 
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0)
+    # Not `best()`: it takes UTF-8 with one "−" or "µ" in it for Windows-1252.
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None:
         raise InputError(
             "this is not a text table (UTF-8, UTF-16 or Windows-1252), xlsx or Parquet."
         )
     text = str(match)
-    del match, content  # A day's waveform is hundreds of megabytes a copy.
+    del match, matches, content  # A day's waveform is hundreds of megabytes a copy.
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     data = text.encode()
     return [TextGrid(data, separator) for separator in _SEPARATORS]

@@ -18,6 +18,7 @@ from physiostat.errors import InputError
 from physiostat.io import limits
 from physiostat.io.grids import check_unpacked_size
 
+_WAVE = 1  # VitalDB's type of a sampled track.
 Samples = tuple[np.ndarray, np.ndarray]
 # What the three libraries raise on a damaged file.
 _DAMAGE = (
@@ -121,7 +122,9 @@ def _open_vital(path: Path) -> MonitorFile:
         _check_samples(math.ceil((vital.dtend - vital.dtstart) * rate_hz))
         return _evenly_timed(vital.get_track_samples(name, 1 / rate_hz), rate_hz)
 
-    waves = {name: track for name, track in vital.trks.items() if track.srate > 0 and track.recs}
+    waves = {
+        name: track for name, track in vital.trks.items() if track.type == _WAVE and track.recs
+    }
     channels = [Channel(name, track.unit, partial(load, name)) for name, track in waves.items()]
     return MonitorFile(channels, vital.dtstart)
 

@@ -11,7 +11,10 @@ _TRUE = ["1", "1.0", "1,0", "true", "t", "yes", "y"]
 _FALSE = ["0", "0.0", "0,0", "false", "f", "no", "n"]
 # One separator before exactly three digits may be a decimal mark or a thousands mark.
 _EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
-_GROUPED = {".": r"^[-+]?\d{1,3}(,\d{3})+(\.\d*)?$", ",": r"^[-+]?\d{1,3}(\.\d{3})+(,\d*)?$"}
+_GROUPED = {
+    ".": r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$",
+    ",": r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$",
+}
 _DECIMAL = {".": r"^[-+]?\d*\.\d+([eE][-+]?\d+)?$", ",": r"^[-+]?\d*,\d+([eE][-+]?\d+)?$"}
 
 

@@ -206,7 +206,7 @@ def _convert(
                     f"{column.name} {fault}", int((marked & usable).sum())
                 )
                 usable &= ~marked
-            elif fault != "missing" and marked.any():
+            if fault != "missing" and marked.any():
                 provenance = provenance.noting(
                     f"{column.name}: {marked.sum()} of {len(marked)} values were {fault} and count "
                     f"as missing; the first is on line {cells[LINE].filter(marked)[0]}."

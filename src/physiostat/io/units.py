@@ -63,7 +63,7 @@ def unit_key(text: str) -> str:
 
 def is_unit(text: str) -> bool:
     """Whether `text` spells a unit that a signal may have."""
-    names = [name for family in _FAMILIES for name in family] + ["ohm", "au", "nu"]
+    names = [*_MMHG, "L/min", "mL/min", "L/s", "mL/s", "%", "mV", "uV", "ohm", "au", "nu"]
     return unit_key(text) in map(unit_key, names)
 
 

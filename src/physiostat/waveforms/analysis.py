@@ -71,7 +71,8 @@ def ppv(
         to_s = last_s if end_s is None else min(end_s, last_s)
         if from_s >= to_s and not by:
             raise InputError(
-                f"--start and --end leave nothing: the recording runs from {first_s:g} to {last_s:g} s."
+                f"--start and --end leave nothing: "
+                f"the recording runs from {first_s:g} to {last_s:g} s."
             )
         bounds = window_bounds(from_s, max(to_s, from_s), settings)
         keys += [key] * len(bounds)

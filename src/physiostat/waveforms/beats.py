@@ -18,6 +18,7 @@ _GAP, _FLUSH, _ZEROED, _SATURATED, _NO_PULSE, _DAMPED, _NOISY = range(1, 8)
 
 LOWEST_RATE_HZ = 45.0
 LONGEST_BEAT_S = 3.0
+_SETTLING_S = 2.0  # The line rings, and the tap is turned, after a flush or a zeroing.
 _BRIDGED_GAP_S = 0.03
 _FLUSH_MMHG, _ZERO_MMHG = 260.0, 8.0
 _SMALLEST_PULSE_MMHG = 3.0
@@ -69,7 +70,7 @@ def off_line_stretches(pressure: Signal) -> dict[str, tuple[np.ndarray, np.ndarr
         edges = np.flatnonzero(np.diff(inside, prepend=False, append=False))
         start_s, end_s = time_s[edges[::2]], time_s[edges[1::2] - 1]
         lasting = end_s - start_s >= 0.1
-        stretches[status] = start_s[lasting], end_s[lasting]
+        stretches[status] = start_s[lasting], end_s[lasting] + _SETTLING_S
     return stretches
 
 

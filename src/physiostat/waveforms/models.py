@@ -44,10 +44,9 @@ def fit_published(series: Series, intervals_s: np.ndarray | None, seed: int) -> 
     data = {"position": series.position, "time_s": series.time_s}
     terms: list[Term] = [Cyclic("position", 10, min_sp=2), Cubic("time_s", 10, min_sp=10)]
     if intervals_s is not None:
-        breath = Cyclic("position", 4)
-        terms = [breath, Cubic("time_s", 5, shrink=True)]
+        terms = [Cyclic("position", 4), Cubic("time_s", 5, shrink=True)]
         for name, interval_s in zip(("rr0", "rr1"), intervals_s.T, strict=True):
-            data[name] = interval_s - fit_gam(data, interval_s, [breath]).predict(data)
+            data[name] = interval_s - fit_gam(data, interval_s, [Cubic("position")]).predict(data)
             terms.append(Cubic(name, 10, shrink=True))
     fit = fit_gam(data, series.y, terms)
     circle = {"position": CURVE_POSITIONS}

@@ -126,14 +126,16 @@ class PpvResult(Result):
         if facts["n_af"]:
             opening.append(
                 Caution(
-                    f"The rhythm is irregular in {facts['n_af']} of the windows with a PPV. There, the "
-                    "effect of the two preceding beat intervals is taken out, and classic PPV is not given."
+                    f"The rhythm is irregular in {facts['n_af']} of the windows with a "
+                    "PPV. There, the effect of the two preceding beat intervals is taken "
+                    "out, and classic PPV is not given."
                 )
             )
         if facts["status"].get(TOO_UNCERTAIN, 0) > facts["n_ok"]:
             opening.append(
                 Caution(
-                    "Many windows were too uncertain. A longer window may help, above all in an irregular rhythm."
+                    "Many windows were too uncertain. A longer window may help, "
+                    "above all in an irregular rhythm."
                 )
             )
         if self.settings.published:
@@ -143,7 +145,7 @@ class PpvResult(Result):
         caption = (
             "Every window with a PPV, from lowest to highest, with its interval."
             if self.by
-            else "Shaded stretches lie in no window with a PPV. Each PPV stands at its window's centre."
+            else "Shaded stretches are in no window with a PPV. A PPV is at its window's centre."
         )
         sections = [Section("", [*opening, Plot(self._figure(), caption), VALIDITY])]
         if (typical := self._typical()) is not None:
@@ -156,7 +158,8 @@ class PpvResult(Result):
         blocks: list[Block] = [
             f"The window with the median PPV: {where}{window.start_s:.0f} to {window.end_s:.0f} s. "
             f"PPV {window.ppv_pct:.1f}% from {len(window.used)} beats at "
-            f"{60 / window.breath_s:.0f} breaths a minute, with breaths taken from {window.breaths_from}."
+            f"{60 / window.breath_s:.0f} breaths a minute, "
+            f"with breaths taken from {window.breaths_from}."
         ]
         if window.track.pressure is not None:
             blocks.append(

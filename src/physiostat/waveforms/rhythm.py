@@ -41,7 +41,7 @@ def mark_ectopics(beats: pl.DataFrame, published: bool) -> pl.DataFrame:
 
 
 def is_irregular(intervals_s: np.ndarray) -> bool:
-    """Whether most intervals differ from the last, as in fibrillation but not with a few ectopics."""
+    """Whether many intervals differ from the last, as in fibrillation, not a few ectopics."""
     changes = np.abs(np.diff(np.log(intervals_s)))
     changes = changes[np.isfinite(changes)]
     return len(changes) >= 8 and np.count_nonzero(changes > 0.09) > 0.4 * len(changes)

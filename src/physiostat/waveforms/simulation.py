@@ -193,9 +193,10 @@ def _arterial(time_s: np.ndarray, beats: pl.DataFrame, dicrotic: float) -> np.nd
     since = np.maximum(time_s - onset_s[index], 0)
     late = np.clip((since - _RISE_S) / (length_s[index] - _RISE_S), 0, 1)
     fall = np.exp(-1.2 * late) * (1 - late) * (1 + 2.2 * late * np.exp(-12 * late))
+    ejection = since / np.sqrt(np.minimum(length_s[index] / 0.8, 1))  # Shorter at fast rates.
     fall += (
         dicrotic
-        * (_bump(since, 0.42, 0.04) - _bump(since, 0.31, 0.03))
+        * (_bump(ejection, 0.42, 0.04) - _bump(ejection, 0.31, 0.03))
         * np.minimum(1, 8 * (1 - late))
     )
     shape = np.where(since < _RISE_S, np.abs(np.sin(np.pi / 2 * since / _RISE_S)) ** 1.5, fall)
