@@ -170,3 +170,12 @@ def test_saved_model_is_the_same_model_and_names_nobody(fitted, tmp_path):
     assert (opened.k, opened.q10) == (fitted.k, fitted.q10)
     assert "simulated" in repr(opened)
     assert "sim0" not in (tmp_path / "model" / "model.json").read_text()
+
+
+def test_noise_beyond_the_correction_is_flagged(fitted, quick_fit):
+    assert not fitted.provenance.notes
+    noisy = quick_fit(perfusion.simulate(100, sensor_sd_pct=1.3, seed=1).data)
+    assert "too large to allow for in full" in noisy.provenance.notes[0]
+    tiny = perfusion.simulate(10, minutes=30, sensor_sd_pct=1, seed=1).data
+    with pytest.raises(InputError, match="too few or too short"):
+        quick_fit(tiny, age_weight=True)

@@ -118,7 +118,7 @@ def fox_experiment(
     levels = rng.normal(0, np.nan_to_num(opened.level_sd), len(drawn))
     studies = _visit_flows(opened, drawn, FOX_WAITS_MIN[0], log_demand + levels, rng)
     fits = fit_hyperbola(np.tile(FOX_FLOWS, _FOX_PATIENTS), studies.reshape(_FOX_STUDIES, -1))
-    do2i = delivery(FOX_FLOWS, *opened.baseline[1:3], opened.hufner_ml_g)
+    do2i = delivery(FOX_FLOWS, opened.baseline[1], opened.baseline[2], opened.hufner_ml_g)
     means = [_visit_flows(opened, orders, wait, log_demand).mean(axis=0) for wait in FOX_WAITS_MIN]
     curves = pl.DataFrame(
         {

@@ -31,6 +31,9 @@ MAX_LAGS = 30
 _SPLINE_KNOTS = 4
 _LEAST_SPLINE_RANGE_C = 6
 _SCATTER_POINTS = 4000
+_MOST_RELATIVE_NOISE = (
+    0.1  # Of a small SaO2 − SvO2; past it, noise in the logit is far from linear.
+)
 
 
 def fit(
@@ -86,7 +89,13 @@ def fit(
         if published:
             return replace(fit_pooled(part, terms), seed=seed)
         dealer = np.random.default_rng(seed)
-        return replace(fit_levels(part, terms, sensor_sd_pct, dealer), seed=seed)
+        try:
+            return replace(fit_levels(part, terms, sensor_sd_pct, dealer), seed=seed)
+        except np.linalg.LinAlgError as error:
+            raise InputError(
+                f"{len(part.operations)} operations are too few or too short to tell sensor noise "
+                "from the model's terms. Try fewer terms, or --sensor-sd 0."
+            ) from error
 
     report_progress("Fitting", 0, 3)
     marked = Provenance(simulated=records.provenance.simulated)
@@ -210,9 +219,12 @@ def _notes(model: GarixModel, segments: Segments) -> list[str]:
         for label, row in zip(SETTING_LABELS, model.gamma, strict=True)
         if not row.any()
     ]
-    if model.levels and model.levels.sensor_capped:
-        notes.append(
-            "The SvO2 noise is near the whole of the minute-to-minute variation, so it could be "
-            "allowed for only in part, and k is unreliable. Set it with --sensor-sd."
-        )
+    if model.levels:
+        difference_pct = np.quantile(segments.oer * segments.settings[:, 2], 0.05)
+        too_noisy = model.levels.sensor_sd_pct.estimate > _MOST_RELATIVE_NOISE * difference_pct
+        if too_noisy or model.levels.sensor_capped:
+            notes.append(
+                "The noise in SvO2 is too large to allow for in full, so k and the adaptation time "
+                "are unreliable. Q10 is less affected."
+            )
     return notes

@@ -35,8 +35,8 @@ def response_figure(result: "WhatIf") -> "Figure":
     supply.set(title="Delivery", ylabel="DO2i (mL/min/m²)")
     supply.set_ylim(0, 1.1 * table["do2i"].to_numpy().max())
     for axes, name in ((venous, "svo2_pct"), (uptake, "vo2i")):
-        ends = (table.get_column(f"{name}_{end}", default=table[name]) for end in ("low", "high"))
-        band(axes, time_min, table[name], *ends, label="Consumption")  # type: ignore[call-arg]
+        low, high = (table.get_column(name + end, default=table[name]) for end in ("_low", "_high"))
+        band(axes, time_min, table[name], low, high, label="Consumption")
     venous.set(title="Venous saturation", ylabel="SvO2 (%)")
     uptake.plot(time_min, table["tvo2i"], "--", color=INK, label="Demand")
     uptake.set(title="Consumption and demand", ylabel="VO2i (mL/min/m²)", xlabel="Time (min)")

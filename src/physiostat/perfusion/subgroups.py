@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from physiostat.errors import InputError
 from physiostat.io.limits import check_limit
 from physiostat.perfusion.design import Terms
 from physiostat.perfusion.dynamics import adaptation_time_min
@@ -30,6 +31,14 @@ _LEAST_BAND_WIDTH_C = 2
 
 def _spread(name: str, value: Estimate) -> dict[str, float]:
     return dict(zip([name, f"{name}_low", f"{name}_high"], astuple(value), strict=True))
+
+
+def _attempt(estimator: Estimator, segments: Segments, terms: Terms) -> GarixModel | None:
+    """None where the data do not support a side analysis, which must not stop the main one."""
+    try:
+        return estimator(segments, terms)
+    except InputError:
+        return None
 
 
 def group_names(groups: pl.Series) -> list[str]:
@@ -67,8 +76,9 @@ def compare_groups(
         row: dict[str, Any] = {"group": name, "operations": len(members), "status": "too few data"}
         k = q10 = hb_response = control = UNKNOWN
         score = adaptation = np.nan
-        if enough_data(own, terms, published=False):
-            model = replace(estimator(own, terms), hufner_ml_g=overall.hufner_ml_g)
+        enough = enough_data(own, terms, published=False)
+        if enough and (model := _attempt(estimator, own, terms)):
+            model = replace(model, hufner_ml_g=overall.hufner_ml_g)
             k, q10, hb_response = model.k, model.q10, model.coefficient("d_log_hb_0")
             adaptation = adaptation_time_min(replace(model, baseline=overall.baseline))
             score = float(np.mean([r2(members) for _ in range(repeats)]))
@@ -110,7 +120,9 @@ def temperature_bands(
     models: list[GarixModel | None] = [None, None]
     if overall.levels and any(usable):
         bends = coldest_c < split_c < warmest_c
-        models = [estimator(segments, replace(terms, bend_c=split_c)) if bends else overall] * 2
+        models = [
+            _attempt(estimator, segments, replace(terms, bend_c=split_c)) if bends else overall
+        ] * 2
     elif any(usable):
         grams = np.zeros((2, *[len(terms.names) + 1] * 2))
         for block in segments.split(np.arange(segments.operations[-1] + 1) // 100):
