@@ -77,21 +77,18 @@ def published_challenge(rng):
     print_table(["true response", *(design.title for design in designs.DESIGNS)], rows)
 
 
-def ventilator_coverage(studies=25):
-    rows = []
-    for patients in (10, 50):
-        ratios, readings = [], []
-        for seed in range(studies):
-            data = fluids.simulate_ventilator(patients=patients, seed=seed).data
-            fit = fluids.ventilator(data, draws=1000, seed=seed)
-            ratios += [r.covers(RATIOS[method][term]) for (method, term), r in fit.effects.items()]
-            new = fluids.simulate_ventilator(patients=15, seed=1000 + seed).wide
-            low = new.filter(vt_ml_per_kg=6, rr_per_min=24)["ppv_gam"]
-            for before, after in zip(low, new.filter(vt_ml_per_kg=10)["ppv_gam"], strict=True):
-                converted = fluids.convert(fit, ppv_pct=before, vt=6, rr=24, method="gam")
-                readings.append(converted.new_reading_pct.covers(after))
-        rows.append([patients, studies, percent(ratios), percent(readings)])
-    print_table(["patients", "studies", "ratios covered", "new readings covered"], rows)
+def ventilator_coverage(studies=20):
+    ratios, readings = [], []
+    for seed in range(studies):
+        fit = fluids.ventilator(fluids.simulate_ventilator(seed=seed).data, draws=500, seed=seed)
+        ratios += [r.covers(RATIOS[method][term]) for (method, term), r in fit.effects.items()]
+        new = fluids.simulate_ventilator(patients=10, seed=1000 + seed).wide
+        low = new.filter(vt_ml_per_kg=6, rr_per_min=24)["ppv_gam"]
+        for before, after in zip(low, new.filter(vt_ml_per_kg=10)["ppv_gam"], strict=True):
+            converted = fluids.convert(fit, ppv_pct=before, vt=6, rr=24, method="gam")
+            readings.append(converted.new_reading_pct.covers(after))
+    header = ["studies of 50 patients", "ratios covered", "new readings covered"]
+    print_table(header, [[studies, percent(ratios), percent(readings)]])
 
 
 if __name__ == "__main__":
