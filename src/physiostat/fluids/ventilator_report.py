@@ -81,7 +81,8 @@ def _predictive_figure(fit: "VentilatorResult") -> "Figure":
     edges = np.arange(-0.5 - width, top + 2 * width, width)
     centres = (edges[1:] + edges[:-1]) / 2
     counts = [np.histogram(replicate, edges)[0] for replicate in fit.replicates]
-    band(spread, centres, *np.quantile(counts, [0.5, 0.025, 0.975], axis=0), GREY, "Model")
+    middle, low, high = np.quantile(counts, [0.5, 0.025, 0.975], axis=0)
+    band(spread, centres, middle, low, high, GREY, "Model")
     spread.plot(centres, np.histogram(study.ppv_pct, edges)[0], "o", color=INK, label="Observed")
     spread.set(xlabel="PPV (%)", ylabel="Values", title="All values")
     spread.legend()

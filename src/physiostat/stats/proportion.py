@@ -21,7 +21,7 @@ def proportion(hits: np.ndarray, clusters: np.ndarray | None = None) -> Estimate
             size = sums.size
         elif sums.size < hits.size and sums.any():
             variance = sums.size / (sums.size - 1) * (sums @ sums) / size**2
-            size = min(size, share * (1 - share) / variance)
+            size = min(size, float(share * (1 - share) / variance))
     pull = Z95**2 / size
     centre = (share + pull / 2) / (1 + pull)
     half = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)

@@ -70,7 +70,7 @@ def _variance(
         if count < 2:
             return math.nan
         sums.append(np.bincount(member, part - part.mean(), names.size) / part.size)
-        variance += count / (count - 1) * (sums[-1] @ sums[-1])
+        variance += count / (count - 1) * float(sums[-1] @ sums[-1])
     return max(0.0, float(variance + 2 * names.size / (names.size - 1) * (sums[0] @ sums[1])))
 
 
