@@ -47,9 +47,16 @@ def run_glmmtmb(training, folder):
     return wall_s, cpu_s, process.peak_mb, code == 0, estimates
 
 
-def all_left_out_fits(path):
-    breaths = read_breaths(path, None, weight_kg=None, petco2=True, needs_vo2=True)
-    return left_out_models(Variant.of(1, None, True, "default").prepare(breaths)[0])
+def read(path):
+    return read_breaths(path, None, weight_kg=None, petco2=True, needs_vo2=True)
+
+
+def prepare(breaths):
+    return Variant.of(1, None, True, "default").prepare(breaths)[0]
+
+
+def posterior(breaths):
+    return prepare(breaths).posterior().marginals
 
 
 def stream_session(stream, breaths):
@@ -66,9 +73,11 @@ def main(folder):
     fitted = rehab.fit(usual)
     time_command("rehab", "fit", usual, "--out", folder / "fit")  # Fills the caches.
 
-    one, ten = time_call(lambda: rehab.fit(usual)), time_call(lambda: rehab.fit(large), 2)
+    table, large_table = read(usual), read(large)
+    one, from_file = time_call(lambda: posterior(table)), time_call(lambda: rehab.fit(usual))
     ours = {
-        "`rehab.fit`: read the file, whole posterior": one,
+        "the whole posterior, from breaths in memory": one,
+        "`rehab.fit`, from the file": from_file,
         "`physiostat rehab fit`": time_command("rehab", "fit", usual, "--out", folder / "fit"),
         "`physiostat rehab fit --no-report`": time_command(
             "rehab", "fit", usual, "--out", folder / "bare", "--no-report"
@@ -93,7 +102,7 @@ def main(folder):
                 name,
                 c.wall_s,
                 c.cpu_s,
-                c.peak_mb if c is not one else "",
+                c.peak_mb if c.peak_mb > 0 else "",
                 wall_s / c.wall_s,
                 cpu_s / c.cpu_s,
             ]
@@ -109,13 +118,15 @@ def main(folder):
         ],
     )
     others = {
-        "all 37 left-out fits, from the file": time_call(lambda: all_left_out_fits(usual), 2),
-        "`rehab.validate`: those fits and every score": time_call(lambda: rehab.validate(usual), 2),
-        "`rehab.fit`, ten times the data": ten,
-        "`rehab.predict`": time_call(lambda: rehab.predict(fitted, usual)),
+        "all 37 left-out fits": time_call(lambda: left_out_models(prepare(table)), 2),
+        "`rehab.validate`: those fits and every score, from the file": time_call(
+            lambda: rehab.validate(usual), 2
+        ),
+        "the posterior of ten times the data": time_call(lambda: posterior(large_table), 2),
+        "`rehab.predict`, from the file": time_call(lambda: rehab.predict(fitted, usual)),
     }
     print_table(
-        ["", "wall (s)", "CPU (s)", "in fits, wall", "in fits, CPU"],
+        ["", "wall (s)", "CPU (s)", "in posteriors, wall", "in posteriors, CPU"],
         [
             [name, c.wall_s, c.cpu_s, c.wall_s / one.wall_s, c.cpu_s / one.cpu_s]
             for name, c in others.items()
