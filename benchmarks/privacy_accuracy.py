@@ -33,7 +33,6 @@ STUDIES = {
         "features": HEART.split(),
         "categorical": ["cp", "restecg"],
     },
-    "simulated": {"source": risk.simulate().cohort, "config": "propofol"},
 }
 
 

@@ -13,19 +13,20 @@ from physiostat.app.calculator_form import form, read_form
 from physiostat.errors import InputError
 from physiostat.risk.model import ModelSource, RiskModel, open_model
 
+SHOWN_FIGURES = {
+    "auroc": ("AUROC", ".2f"),
+    "brier": ("Brier score", ".3f"),
+    "calibration_slope": ("Calibration slope", ".2f"),
+    "observed_over_expected": ("Observed / expected events", ".2f"),
+    "sensitivity": ("Sensitivity", ".0%"),
+    "specificity": ("Specificity", ".0%"),
+    "ppv": ("Events in the high-risk group", ".0%"),
+}
+
 
 def _validation(model: RiskModel) -> Tag:
     found = model.validation
-    shown = {
-        "AUROC": ("auroc", ".2f"),
-        "Brier score": ("brier", ".3f"),
-        "Calibration slope": ("calibration_slope", ".2f"),
-        "Observed / expected events": ("observed_over_expected", ".2f"),
-        "Sensitivity": ("sensitivity", ".0%"),
-        "Specificity": ("specificity", ".0%"),
-        "Events in the high-risk group": ("ppv", ".0%"),
-    }
-    figures = {label: format(found[name], spec) for label, (name, spec) in shown.items()}
+    figures = {label: format(found[name], spec) for name, (label, spec) in SHOWN_FIGURES.items()}
     if (new_site := found["auroc_new_site"]).low > 0:
         figures["AUROC to expect at a new site"] = f"{new_site.low:.2f} to {new_site.high:.2f}"
     return layout.panel(

@@ -68,9 +68,9 @@ def _waterfall(model: RiskModel, row: np.ndarray, explanation: Explanation) -> T
 
     return tags.table(
         tags.caption(
-            "SHAP values: how many percentage points each feature adds to the risk, or takes from "
-            "it. The dashed line is the threshold. They describe the model, not what a treatment "
-            "would change."
+            "From the mean risk of synthetic reference patients, each feature adds or takes away "
+            "percentage points (its SHAP value). These describe the model, not what a treatment "
+            "would change. The dashed line is where the high-risk group starts."
         ),
         tags.tbody(
             line("Reference patients", "", 0, path[0], "total"),

@@ -84,3 +84,12 @@ def test_it_learns_the_dependence_that_marginals_lack(x, shapes, secret):
     made = made[~np.isnan(made).any(axis=1)]
     assert np.abs((made.mean(axis=0) - x.mean(axis=0)) / x.std(axis=0)).max() < 0.2
     assert np.abs(np.corrcoef(made.T) - np.corrcoef(x.T)).max() < 0.3
+
+
+def test_a_level_that_was_held_back_looks_missing_to_the_discriminator(secret):
+    ward = [Feature("ward", "Ward", levels=("a", "b", "c"))]
+    x = np.repeat([0.0, 1, 2], [500, 500, 10])[:, None]
+    shapes, _ = noised_marginals(x, ward, ["ward"], 0.4, 1e-8, secret)
+    gan = ctgan.Gan(shapes, np.random.default_rng(2))
+    rare, missing = gan.real(np.array([[2], [np.nan]]), np.zeros(2))
+    assert (rare == missing).all()

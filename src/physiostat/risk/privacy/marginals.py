@@ -39,9 +39,12 @@ class Marginal:
     high: np.ndarray
     shares: np.ndarray
     whole: bool
+    is_category: bool = False
 
     def cells(self, values: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(values), len(self.low), _nearest(values, self.low, self.high))
+        # A level that was held back must look the same as one that was never listed.
+        missing = ~np.isin(values, self.low) if self.is_category else np.isnan(values)
+        return np.where(missing, len(self.low), _nearest(values, self.low, self.high))
 
     def values(self, cells: np.ndarray, within: np.ndarray) -> np.ndarray:
         """The point that is the fraction `within` of the way through each cell."""
@@ -97,7 +100,8 @@ def _category(
         counts, sd = count(values[~np.isnan(values)], levels, _LEVELS_SHARE)
         kept = np.flatnonzero(counts > SMALLEST_GROUP + 0.5 + least_sds * sd)
         counts = np.append(counts[kept], patients - counts[kept].sum())
-    return Marginal(kept + 0.0, kept + 1.0, _adding_up(counts, patients) / patients, whole=True)
+    shares = _adding_up(counts, patients) / patients
+    return Marginal(kept + 0.0, kept + 1.0, shares, whole=True, is_category=True)
 
 
 def _occupied(counts: np.ndarray, sd: float) -> np.ndarray:
