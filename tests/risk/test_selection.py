@@ -17,7 +17,7 @@ Y = 1.0 * (RNG.logistic(size=800) < X[:, 0] + 1.5 * np.abs(X[:, 1]) - 2.5)
 
 
 def sample_of(x, y=Y):
-    return Sample(x, y, np.arange(len(y)), np.zeros(x.shape[1], int))
+    return Sample(x, y, np.arange(len(y)), np.zeros(x.shape[1], int), np.zeros(len(y), int))
 
 
 def test_boruta_finds_a_u_shape_and_rejects_noise():
@@ -77,6 +77,6 @@ def test_what_gives_the_outcome_away(values, expected):
 @given(st.integers(0, 10_000), st.integers(2, 10))
 def test_folds_keep_patients_whole_and_share_out_events(seed, folds):
     patient = np.random.default_rng(seed).integers(300, size=800)
-    fold = stratified_folds(Sample(X, Y, patient, np.zeros(8)), folds, seed)
+    fold = stratified_folds(Sample(X, Y, patient, np.zeros(8), patient), folds, seed)
     assert len(set(zip(patient, fold, strict=True))) == len(set(patient))
     assert np.ptp([len(set(patient[(fold == k) & (Y == 1)])) for k in range(folds)]) <= 1

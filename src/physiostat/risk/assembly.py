@@ -14,7 +14,7 @@ from physiostat.risk.model import Member, Pipeline
 from physiostat.risk.plan import Plan
 from physiostat.risk.predictors import Linear
 from physiostat.risk.preparation import fit_coding, fit_preparation
-from physiostat.risk.search import Tuned, kept_coding
+from physiostat.risk.search import Tuned, compared_log_odds, kept_coding
 from physiostat.risk.selection import Selection
 from physiostat.stats import roc
 from physiostat.stats.calibration import choose_calibration, log_losses, risk_from_log_odds
@@ -37,13 +37,16 @@ class Fitted:
         return self.pipeline.risk(candidates[:, self.selection.kept])
 
 
-def stacking_weights(log_odds: np.ndarray, y: np.ndarray) -> np.ndarray:
+def stacking_weights(log_odds: np.ndarray, sample: Sample, plan: Plan) -> np.ndarray:
     """Minimises Σ log loss(log_odds · w) + pull ‖w‖² / 2 over w ≥ 0 with Σ w = 1."""
     from scipy.optimize import minimize
 
+    y, site_rows = sample.y, np.bincount(sample.site)[sample.site]
+
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        eta = log_odds @ weights
-        value = log_losses(eta, y).sum() + _PULL_TO_EQUAL * weights @ weights / 2
+        eta = compared_log_odds(log_odds @ weights, sample, plan)
+        prior = np.sum((eta - log_odds @ weights) ** 2 / site_rows) / 2  # of the site intercepts
+        value = log_losses(eta, y).sum() + prior + _PULL_TO_EQUAL * weights @ weights / 2
         gradient = (risk_from_log_odds(eta) - y) @ log_odds + _PULL_TO_EQUAL * weights
         return value / len(y), gradient / len(y)
 
@@ -79,7 +82,7 @@ def assemble(sample: Sample, selection: Selection, tuned: Sequence[Tuned], plan:
     fold = stratified_folds(sample, plan.folds, plan.seed)
     log_odds = np.column_stack([one.log_odds for one in tuned])
     if plan.stack:
-        weights, compared = stacking_weights(log_odds, y), log_odds.T
+        weights, compared = stacking_weights(log_odds, sample, plan), log_odds.T
     else:
         compared = np.array([choose_calibration(own, y, fold)[1] for own in log_odds.T])
         weights = np.eye(len(tuned))[log_losses(compared, y).mean(axis=1).argmin()]

@@ -42,7 +42,6 @@ class Dataset:
     features: tuple[Feature, ...]
     sample: Sample
     row: np.ndarray
-    site: np.ndarray
     site_names: tuple[str, ...]
     sex: pl.Series | None
     age: pl.Series | None
@@ -198,13 +197,14 @@ def read_dataset(
         if study.patient
         else np.arange(len(y))
     )
+    site = sites.rank("dense").to_numpy().astype(np.int64) - 1
+    level_counts = np.array([len(feature.levels) for feature in features])
     age = _subgroup_column(frame, study.age, ("age", "agey", "ageyears"))
     return Dataset(
         study=study,
         features=tuple(features),
-        sample=Sample(x, y, patient.astype(np.int64), np.array([len(f.levels) for f in features])),
+        sample=Sample(x, y, patient.astype(np.int64), level_counts, site),
         row=row,
-        site=sites.rank("dense").to_numpy().astype(np.int64) - 1,
         site_names=tuple(sites.unique().sort()),
         sex=_subgroup_column(frame, study.sex, ("sex", "gender")),
         age=age if age is not None and age.dtype.is_numeric() else None,

@@ -89,7 +89,7 @@ def develop(
     )
     privacy = Privacy(background or ("ctgan" if plan.published else "marginals"), epsilon, delta)
     data = read_dataset(source, study, columns, categorical)
-    splits = outer_splits(data.sample, data.site, data.site_names, plan)
+    splits = outer_splits(data.sample, data.site_names, plan)
     fitted = fit_splits(
         data.sample,
         splits,
@@ -211,7 +211,9 @@ def _conclude(
     sample, final, single = data.sample, fitted[-1], len(data.site_names) == 1
     held = _held_out(sample, splits, fitted)
     fold = np.argmax([split.held_out for split in splits], axis=0)
-    site, names = (fold, [s.name for s in splits[:-1]]) if single else (data.site, data.site_names)
+    site, names = (
+        (fold, [s.name for s in splits[:-1]]) if single else (sample.site, data.site_names)
+    )
     sites = score_sites(held, site, names)
     model = RiskModel(
         title=data.study.title or f"Risk of {data.study.outcome}",

@@ -20,12 +20,14 @@ class Sample:
     y: np.ndarray
     patient: np.ndarray
     level_counts: np.ndarray
+    site: np.ndarray
 
     def rows(self, chosen: np.ndarray) -> "Sample":
-        return Sample(self.x[chosen], self.y[chosen], self.patient[chosen], self.level_counts)
+        x, y, patient, site = (a[chosen] for a in (self.x, self.y, self.patient, self.site))
+        return Sample(x, y, patient, self.level_counts, site)
 
     def features(self, kept: np.ndarray) -> "Sample":
-        return Sample(self.x[:, kept], self.y, self.patient, self.level_counts[kept])
+        return Sample(self.x[:, kept], self.y, self.patient, self.level_counts[kept], self.site)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,11 +72,9 @@ def _check_size(sample: Sample, split: Split) -> None:
             )
 
 
-def outer_splits(
-    sample: Sample, site: np.ndarray, site_names: tuple[str, ...], plan: Plan
-) -> list[Split]:
+def outer_splits(sample: Sample, site_names: tuple[str, ...], plan: Plan) -> list[Split]:
     """The outer folds, then the final model."""
-    groups = min(plan.site_groups or len(site_names), len(site_names))
+    site, groups = sample.site, min(plan.site_groups or len(site_names), len(site_names))
     if groups == 1:
         group = stratified_folds(sample, SINGLE_SITE_FOLDS, plan.seed)
         names = [f"fold {number + 1}" for number in range(SINGLE_SITE_FOLDS)]

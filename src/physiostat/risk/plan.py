@@ -20,6 +20,7 @@ class Plan:
     """max_missing: the share of training rows that a feature may lack.
     site_groups: the most outer folds that sites are dealt into; None for one a site.
     stack: average the algorithms, rather than take the best.
+    within_sites: compare models after giving each site its own intercept.
     sensitivity: what the threshold must reach; None for Youden's index.
     """
 
@@ -32,6 +33,7 @@ class Plan:
     lasso_values: int = 60
     site_groups: int | None = 5
     stack: bool = True
+    within_sites: bool = True
     sensitivity: float | None = None
     seed: int = 0
 
@@ -45,6 +47,7 @@ PUBLISHED = Plan(
     lasso_values=1000,
     site_groups=None,
     stack=False,
+    within_sites=False,
 )
 _RANGES = {
     "trials": (1, 10_000),

@@ -12,7 +12,7 @@ from physiostat.risk.model import Member
 from physiostat.risk.plan import Plan
 from physiostat.risk.preparation import Coding, fit_coding, fit_preparation
 from physiostat.risk.selection import MAX_VIF, Selection
-from physiostat.stats.calibration import log_losses
+from physiostat.stats.calibration import log_losses, risk_from_log_odds
 
 # A trial stops once it trails the best by this many standard errors of their paired losses.
 _TRAILING_Z = 1.28
@@ -33,6 +33,23 @@ def kept_coding(sample: Sample, selection: Selection, plan: Plan) -> Coding:
     return fit_coding(
         sample.x, sample.level_counts, every, robust=selection.robust, tamed=not plan.published
     )
+
+
+def compared_log_odds(log_odds: np.ndarray, sample: Sample, plan: Plan) -> np.ndarray:
+    """Log odds as models are compared: by default, plus each site's best intercept.
+
+    A flexible model can recognise a training site, by its gaps for one, and so learn that
+    site's event rate. That wins in cross-validation but is no use at a new site.
+    The intercepts have a standard normal prior.
+    """
+    if not plan.within_sites or not np.ptp(sample.site):
+        return log_odds
+    shift = np.zeros(sample.site.max() + 1)
+    for _ in range(10):
+        risk = risk_from_log_odds(log_odds + shift[sample.site])
+        slope = np.bincount(sample.site, sample.y - risk) - shift
+        shift += (slope / (np.bincount(sample.site, risk * (1 - risk)) + 1)).clip(-1, 1)
+    return log_odds + shift[sample.site]
 
 
 class _InnerFold:
@@ -85,8 +102,14 @@ def tune(sample: Sample, selection: Selection, algorithm: str, plan: Plan) -> Tu
     fold = stratified_folds(sample, plan.folds, plan.seed)
     inner = [_InnerFold(sample, coding, fold == number, kinds) for number in np.unique(fold)]
     study = _new_study(learner, kinds, plan)
-    best: tuple[Settings, np.ndarray] | None = None
-    best_losses, fits = np.zeros(len(fold)), 0
+
+    def losses(log_odds: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        part = sample.features(np.arange(0)).rows(rows)
+        return log_losses(compared_log_odds(log_odds[rows], part, plan), part.y)
+
+    # The first trial is measured from even odds, and is never stopped.
+    best: Settings = {}
+    best_log_odds, best_loss, fits = np.zeros(len(fold)), 0.0, 0
     for _ in range(plan.trials):
         trial = study.ask()
         settings = _suggest(trial, learner, kinds)
@@ -94,14 +117,13 @@ def tune(sample: Sample, selection: Selection, algorithm: str, plan: Plan) -> Tu
         for part in inner:
             log_odds[part.held] = part.log_odds(learner, settings, plan.seed)
             seen, fits = seen | part.held, fits + 1
-            excess = (log_losses(log_odds, sample.y) - best_losses)[seen]
+            excess = losses(log_odds, seen) - losses(best_log_odds, seen)
             if best and excess.mean() >= _TRAILING_Z * excess.std() / np.sqrt(len(excess)):
                 break
         # A stopped trial is scored as the best plus its deficit on the rows that it saw.
-        study.tell(trial, best_losses.mean() + excess.mean())
+        study.tell(trial, best_loss + excess.mean())
         if not best or excess.mean() < 0:
-            best, best_losses = (settings, log_odds), log_losses(log_odds, sample.y)
-    assert best
-    inputs = fit_preparation(sample.x, coding)(sample.x)[best[0]["inputs"]]
-    predictor = learner.fit(Training(inputs, sample.y), best[0], plan.seed)
-    return Tuned(Member(algorithm, best[0], predictor), best[1], fits)
+            best, best_log_odds, best_loss = settings, log_odds, best_loss + excess.mean()
+    inputs = fit_preparation(sample.x, coding)(sample.x)[best["inputs"]]
+    predictor = learner.fit(Training(inputs, sample.y), best, plan.seed)
+    return Tuned(Member(algorithm, best, predictor), best_log_odds, fits)

@@ -92,7 +92,8 @@ def test_a_tree_splits_as_scikit_learns_does():
 def test_the_forest_agrees_with_scikit_learns():
     ours = forest.fit_forest(Training(X, Y), usual("forest", column_share=0.5), 0)(NEW)
     peer = RandomForestClassifier(max_depth=10, min_samples_leaf=10, max_features=2)
-    one, other = (peer.set_params(random_state=k).fit(X, Y).predict_proba(NEW)[:, 1] for k in (0, 1))
+    fits = (peer.set_params(random_state=seed).fit(X, Y) for seed in (0, 1))
+    one, other = (fit.predict_proba(NEW)[:, 1] for fit in fits)
     assert np.abs(expit(ours) - one).mean() < 1.25 * np.abs(other - one).mean()
 
 

@@ -1,0 +1,130 @@
+"""Time and memory of `risk develop`, and its cost against the protocol written literally.
+
+    python benchmarks/risk.py                   the default run, the demo and SHAP
+    python benchmarks/risk.py default | demo | shap
+    python benchmarks/risk.py literal [PYTHON]  about a quarter of an hour, nearly all the peer's
+    python benchmarks/risk.py published         one outer fold at 200 trials × 10 folds
+
+PYTHON has the packages that risk_literal.py names.
+"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import print_table, time_command, time_process
+
+HELD_OUT, LITERAL_TRIALS = "S2", 5
+COSTS = ["wall (s)", "CPU (s)", "largest process (MB)"]
+
+
+def costs(cost):
+    return [cost.wall_s, cost.cpu_s, cost.peak_mb]
+
+
+def one_fold(table, trials):
+    """The published preset on one outer fold. Prints what the literal protocol prints."""
+    import numpy as np
+
+    from physiostat.risk.dataset import read_dataset
+    from physiostat.risk.folds import outer_splits
+    from physiostat.risk.nested import fit_splits
+    from physiostat.risk.plan import make_plan
+    from physiostat.risk.study import READY_MADE, Study, read_config
+    from physiostat.stats.roc import auc
+
+    data = read_dataset(table, read_config("propofol", Study, READY_MADE)[0])
+    plan = make_plan("published", trials=int(trials))
+    splits = outer_splits(data.sample, data.site_names, plan)
+    split = splits[data.site_names.index(HELD_OUT)]
+    (fit,) = fit_splits(data.sample, [split], plan, jobs=1)
+    test = data.sample.rows(split.held_out)
+    risk = fit.risk(test.x)
+    found = {
+        "log_loss": -np.log(np.where(test.y, risk, 1 - risk)).mean(),
+        "auroc": auc(risk, test.y),
+        "chosen": fit.pipeline.members[0].algorithm,
+        "fits": sum(row["fits"] for row in fit.algorithms),
+    }
+    print(json.dumps(found))
+
+
+def print_folds(runs):
+    rows = []
+    for name, cost in runs.items():
+        found = json.loads(cost.output.splitlines()[-1])
+        scores = [f"{found['log_loss']:.4f}", found["auroc"], found["chosen"], found["fits"]]
+        rows.append([name, *costs(cost), *scores])
+    print_table(["one outer fold", *COSTS, "held-out log loss", "AUROC", "chosen", "fits"], rows)
+
+
+def default(table):
+    out = table.parent / "default"
+    cost = time_command("risk", "develop", table, "--config", "propofol", "--jobs", 2, "--out", out)
+    area = json.loads((out / "summary.json").read_text())["validation"]["auroc"]["estimate"]
+    print_table(["run", *COSTS, "AUROC"], [["default, 3,922 × 18, 2 jobs", *costs(cost), area]])
+
+
+def demo(table):
+    cost = time_command("demo", "risk", "--out", table.parent / "demo")
+    print_table(["run", *COSTS], [["demo", *costs(cost)]])
+
+
+def first_explanation(model, table):
+    """Seconds to open a model and explain one risk, in a process that has not done so before."""
+    import time
+
+    from physiostat.io.tables import read_table
+    from physiostat.risk import open_model, shap_values
+    from physiostat.risk.columns import feature_matrix
+
+    features = open_model(model).features
+    frame = read_table(table, [f.column() for f in features], incomplete="keep").frame
+    x = feature_matrix(frame, features)[0]
+    wall, cpu = time.perf_counter(), time.process_time()
+    shap_values(open_model(model), x[0], x[1:101])
+    print(time.perf_counter() - wall, time.process_time() - cpu)
+
+
+def shap(table):
+    from physiostat.risk import develop
+    from physiostat.risk.plan import ALGORITHMS
+
+    rows = []
+    for name in ALGORITHMS:
+        out, options = table.parent / name, {"trials": 1, "folds": 2, "jobs": 1}
+        options["resume"] = table.parent / "steps"
+        develop(table, config="propofol", algorithms=[name], **options).save(out, report=False)
+        printed = time_process(sys.executable, __file__, "first_explanation", out, table).output
+        rows.append([name, *map(float, printed.split())])
+    print_table(["open, one risk and its SHAP values, 100 background rows", *COSTS[:2]], rows)
+
+
+def literal(table, python=sys.executable):
+    script = Path(__file__).with_name("risk_literal.py")
+    ours = time_process(sys.executable, __file__, "one_fold", table, LITERAL_TRIALS)
+    theirs = time_process(python, script, table, HELD_OUT, LITERAL_TRIALS)
+    budget = f"{LITERAL_TRIALS} trials × 10 folds"
+    print_folds({f"physiostat, {budget}": ours, f"literal, {budget}": theirs})
+    print(f"The literal protocol takes {theirs.cpu_s / ours.cpu_s:.0f} times the CPU.\n")
+
+
+def published(table):
+    cost = time_process(sys.executable, __file__, "one_fold", table, 200)
+    print_folds({"physiostat, 200 trials × 10 folds": cost})
+
+
+def main(part=None, *arguments):
+    if child := {"one_fold": one_fold, "first_explanation": first_explanation}.get(part):
+        return child(*arguments)
+    parts = {run.__name__: run for run in (default, demo, shap, literal, published)}
+    with tempfile.TemporaryDirectory() as folder:
+        time_command("risk", "simulate", "--out", folder, "--no-report")
+        for run in [parts[part]] if part else [default, demo, shap]:
+            run(Path(folder, "cohort.csv"), *arguments)
+    return None
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
