@@ -58,7 +58,14 @@ def likeliest_layout(
 ) -> Layout:
     """The first row that holds the needed names, under the separator that finds most."""
     needed = _needed(columns, chosen)
-    layouts = [layout for grid in grids if (layout := _best_row(grid, columns, needed, chosen))]
+    layouts = []
+    for grid in grids:
+        if layout := _best_row(grid, columns, needed, chosen):
+            layouts.append(layout)
+            # A separator that parts two of the names is the right one. Sheets are all looked at.
+            n_needed, n_found = _merit(layout, needed)[:2]
+            if n_needed == len(needed) and n_found > 1 and not grid.sheet:
+                break
     if not layouts:
         raise InputError("the file is empty.")
     best = max(layouts, key=lambda layout: _merit(layout, needed))

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from functools import lru_cache
 
 # value in the declared unit = value * factor, or value * factor + offset
 Conversion = float | tuple[float, float]
@@ -49,6 +50,7 @@ _SPELLINGS = {
 }
 
 
+@lru_cache(4096)
 def text_key(text: str) -> str:
     """A header or unit without its letter case, spacing and punctuation."""
     text = unicodedata.normalize("NFKC", text).casefold().replace("%", "pct").replace("μ", "u")
