@@ -11,7 +11,25 @@ from physiostat.stats.nested import NestedData, NestedLikelihood
 
 # Posterior means and SDs for fixtures/small_cohort.csv, by NumPyro's NUTS on dense covariances:
 # python benchmarks/rehab_accuracy.py nuts
-NUTS = {}
+NUTS = {
+    "intercept": (1.52678, 0.04605),
+    "log_vt": (0.97981, 0.06493),
+    "log_rr": (0.85058, 0.06693),
+    "log_petco2": (0.88806, 0.16386),
+    "log_vt_x_rr": (-0.20606, 0.28535),
+    "log_vt_x_petco2": (0.14431, 0.57994),
+    "log_age": (-0.23765, 0.47609),
+    "log_bmi": (-0.83267, 0.32594),
+    "log_age_x_bmi": (1.76489, 2.49679),
+    "gppaq": (0.04652, 0.03714),
+    "log_sofa": (-0.16252, 0.14251),
+    "sd_noise": (0.08918, 0.01079),
+    "sd_ou": (0.13011, 0.03102),
+    "phi_per_s": (0.01117, 0.01069),
+    "sd_session": (0.10239, 0.05529),
+    "sd_slope": (0.05648, 0.04718),
+    "sd_patient": (0.07677, 0.05846),
+}
 
 
 def test_flat_prior_mode_matches_glmmtmb(shared):

@@ -1,6 +1,6 @@
 """The posterior of the VO2 model, for all patients or for all but one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,8 @@ PRIOR_RATE = -np.log(0.01)
 FIT_POINTS = (2039, 2500)
 # A left-out fit needs only means and covariances, not the tails of each marginal.
 FOLD_POINTS = (509, 200)
+# One design usually serves, if it is wide enough to reach the tails by itself.
+_FOLD_WIDENING = 1.25
 _SCALE_LIMITS = (1e-5, 20.0)
 _ROOT_PHI = HYPERPARAMETERS.index("phi_per_s")
 
@@ -141,6 +143,7 @@ class Training:
             shifts = {name: centres[name] - self.centres[name] for name in centres}
             fold, points = Fold(without, model_terms.recentring(self.terms, shifts)), FOLD_POINTS
             mode = hyper.find_mode(self._density(fold), mode.point, tolerance=0.01)
+            mode = replace(mode, log_covariance=mode.log_covariance * _FOLD_WIDENING**2)
         if not mode.converged and mode.point[0] < 10 * _SCALE_LIMITS[0]:
             raise _degenerate()
         solved: list[Conditionals] = []
