@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
-from htmltools import Tag, tags
+from htmltools import Tag, TagAttrs, tags
 
 from physiostat.errors import InputError, check_choice
 from physiostat.io.numbers import clean_text, parse_numbers
@@ -13,7 +13,7 @@ from physiostat.io.units import factor_and_offset
 from physiostat.risk.columns import Feature
 
 # calculator.js sends the whole form at once, so that no answer mixes old and new values.
-_UNBOUND = {"data-shiny-no-bind-input": ""}
+_UNBOUND: TagAttrs = {"data-shiny-no-bind-input": ""}
 _LONGEST_ENTRY = 30
 
 
