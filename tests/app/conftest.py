@@ -68,6 +68,7 @@ def visit(browser):
         page.on("request", lambda r: r.url.startswith(own) or faults.append(r.url))
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("console", lambda m: "Content Security Policy" in m.text and faults.append(m.text))
+        page.on("dialog", lambda dialog: dialog.accept())
         page.goto(url)
         page.wait_for_function("() => window.Shiny?.shinyapp?.config?.sessionId")
         return page

@@ -44,6 +44,11 @@ def test_a_table_shows_its_headers_units_and_first_values(take):
     assert taken.samples["ART (kPa)"] == "12,1 · 12,4 · 12,9"
 
 
+def test_a_value_among_the_title_cells_is_shown(take):
+    taken = take("rehab-fit", {"a.csv": "Weight:,71,kg\n\nt,VO2,VT,Rf,PetCO2\n1,300,0.5,14,38\n"})
+    assert {f.column.name: f.in_title for f in taken.found if f.in_title} == {"weight_kg": "71 kg"}
+
+
 def test_only_what_the_visitor_changed_becomes_a_choice(take):
     taken = take("ppv", {"a.csv": TABLE})
     form = {"header:abp_mmHg": [""], "unit:time_s": ["ms"], "header:co2": ["AWP"]}

@@ -8,13 +8,17 @@ import shlex
 import shutil
 import time
 import zipfile
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import polars as pl
 import pytest
 from playwright.sync_api import expect
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 from physiostat import fluids, perfusion, rehab, risk, waveforms
+from physiostat.app.main import MAX_VISITORS
 
 
 @pytest.fixture(scope="module")
@@ -256,6 +260,23 @@ def test_uploads_are_capped_and_other_sites_refused(server, visit, tmp_path):
     assert ask(server, "PUT", f"{target}d.csv", b"0", Origin="http://other.example")[0] == 403
     assert ask(server, "GET", "/", Host="other.example")[0] == 403
     assert [path.name for path in server.temp.rglob("*.csv")] == ["a.csv"]
+
+
+def test_websockets_are_refused_to_other_sites_and_past_the_limit(server):
+    url = server.url.replace("http", "ws") + "websocket/"
+    with pytest.raises(InvalidStatus, match="403"):
+        connect(url, origin="http://other.example", proxy=None)
+
+    def is_admitted():
+        socket = stack.enter_context(connect(url, proxy=None))
+        socket.send(json.dumps({"method": "init", "data": {}}))
+        return "state" in next(message for message in socket if '"custom"' in message)
+
+    assert eventually(lambda: not list(server.temp.iterdir()))
+    with ExitStack() as stack:
+        assert [is_admitted() for _ in range(MAX_VISITORS + 1)] == [True] * MAX_VISITORS + [False]
+    assert eventually(lambda: not list(server.temp.iterdir()))
+    assert server.log.read_text() == ""
 
 
 @pytest.mark.parametrize("ending", ["terminate", "kill"])

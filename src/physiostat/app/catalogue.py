@@ -51,7 +51,7 @@ _BY = Option("by", "--by", "Analyse separately by", kind="headers")
 _WEIGHT = Option("weight_kg", "--weight", "Weight (kg)", "from the file")
 _STOP = Option("stop_at", "--stop-at", "Stop when P(high) reaches", 0.2)
 _REHAB_FIT = (
-    Option("smooth", "--smooth", "Breaths to average (1, 3, 5 or 7)", 1, "whole"),
+    Option("smooth", "--smooth", "Breaths in a trailing mean", 1, "whole"),
     _WEIGHT,
     _PRESET,
     Option("petco2", "--no-petco2", "Do without end-tidal CO2", kind="off"),

@@ -49,7 +49,7 @@ _LABELS = {
     "temp_c": "Temperature",
     "time_min": "Time",
     "time_s": "Time",
-    "vo2_ml_kg_min": "VO2 per kg",
+    "vo2_per_kg": "VO2 per kg",
     "vo2_ml_min": "Oxygen uptake",
     "vt_l": "Tidal volume",
     "vt_ml_per_kg": "Tidal volume per kg",
@@ -128,6 +128,8 @@ def _slot(slot: Slot, held: Held | None, address: str, has_fitted: bool) -> Tag:
 
 def _listing(held: Held, address: str) -> Tag:
     names: TagChild = ", ".join(held.names[:_MOST_NAMED])
+    if held.files_inside:
+        names = f"{held.files_inside:,} file(s)"
     if held.origin and held.names[0].endswith(".csv"):
         names = tags.a(names, href=f"{address}/files/{quote(held.names[0])}", download=True)
     more = len(held.names) - _MOST_NAMED
@@ -143,7 +145,11 @@ def _select(name: str, choices: Mapping[str, str], chosen: Iterable[str], **attr
 
 
 def _columns(inputs: Inputs, form: Form) -> list[TagChild]:
-    main = [found for found in inputs.found if found.candidates or found.column.required]
+    main = [
+        found
+        for found in inputs.found
+        if found.candidates or found.in_title or found.column.required
+    ]
     rest = [found for found in inputs.found if found not in main]
     heads = map(tags.span, ("Quantity", "Column in your file", "Unit", "First values"))
     more = tags.details(
@@ -170,6 +176,7 @@ def _column(found: Found, samples: Mapping[str, str], form: Form) -> Tag:
     column, headers = found.column, list(found.candidates)
     label = _LABELS.get(column.name, column.name.replace("_", " ").capitalize())
     automatic = " or ".join(headers) or ("Choose a column…" if column.required else "None")
+    automatic = f"Title cell: {found.in_title}" if found.in_title else automatic
     offered = {"": automatic} | {header: header for header in samples if [header] != headers}
     name, unit_name = f"header:{column.name}", f"unit:{column.name}"
     header = _select(name, offered, form.get(name, ()), aria_label=f"{label}: column")
@@ -177,7 +184,7 @@ def _column(found: Found, samples: Mapping[str, str], form: Form) -> Tag:
         assert isinstance(option, Tag)
         option.attrs["data-sample"] = samples.get(value or "".join(headers[:1]), "")
     unit = None
-    if column.units:
+    if column.units and not found.in_title:
         written = found.candidates[headers[0]] if len(headers) == 1 else ""
         units = {"": _automatic_unit(column, written)} | {
             unit: f"Read as {unit}" for unit in column.units
@@ -188,7 +195,7 @@ def _column(found: Found, samples: Mapping[str, str], form: Form) -> Tag:
         header,
         unit or tags.span(),
         tags.span(class_="hint sample"),
-        class_="column" if headers or not column.required else "column absent",
+        class_="column" if headers or found.in_title or not column.required else "column absent",
     )
 
 

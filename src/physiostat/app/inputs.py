@@ -16,7 +16,7 @@ from physiostat.app.tasks import MODEL, SOURCE, Form, Slot, Task
 from physiostat.errors import InputError
 from physiostat.io.columns import Column
 from physiostat.io.grids import open_grids
-from physiostat.io.headers import likeliest_layout, matches_among
+from physiostat.io.headers import likeliest_layout, matches_among, preamble_value
 from physiostat.io.limits import check_limit
 from physiostat.io.monitors import is_monitor_file, open_monitor_file, segment_headers
 from physiostat.io.outputs import replace_file
@@ -37,14 +37,19 @@ class Held:
     names: Sequence[str]
     paths: Sequence[str]
     origin: str = ""
+    files_inside: int = 0
 
 
 @dataclass(frozen=True)
 class Found:
-    """A declared column, and the headers that could be it, each with its written unit."""
+    """A declared column, and the headers that could be it, each with its written unit.
+
+    in_title: the value that the file's title cells give instead.
+    """
 
     column: Column
     candidates: Mapping[str, str]
+    in_title: str = ""
 
 
 @dataclass(frozen=True)
@@ -123,7 +128,7 @@ def _placed(slot: Slot, uploads: Sequence[Path], out: str) -> Held:
         Path(RECORDINGS).mkdir()
         for path in uploads:
             path.replace(Path(RECORDINGS, path.name))
-        return Held([RECORDINGS], [RECORDINGS])
+        return Held([RECORDINGS], [RECORDINGS], files_inside=len(uploads))
     sources = _without_companions(uploads)
     if slot.kind == "file" and len(sources) > 1:
         raise InputError(f"This takes one file, and {len(sources)} were chosen.")
@@ -191,10 +196,12 @@ def _headers(path: Path, declared: Sequence[Column]) -> tuple[dict[str, str], li
         for position, header in enumerate(layout.headers)
         if header
     }
-    return samples, [
-        Found(column, {m.header: m.unit for m in layout.matches if m.column is column})
-        for column in declared
-    ]
+    found = []
+    for column in declared:
+        candidates = {m.header: m.unit for m in layout.matches if m.column is column}
+        titled = column.in_preamble and not candidates and preamble_value(layout, column)
+        found.append(Found(column, candidates, f"{titled[0]} {titled[1].unit}" if titled else ""))
+    return samples, found
 
 
 def _channels(path: Path, declared: Sequence[Column]) -> tuple[dict[str, str], list[Found]]:

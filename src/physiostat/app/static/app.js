@@ -7,13 +7,15 @@
     open: "Opening", example: "Simulating the example", upload: "Reading the file",
     fitted: "Opening the model", remove: "Removing", run: "Starting",
   };
-  let opened = null, doing = "", isRunning = false;
+  const WORTH_KEEPING_MS = 30_000;
+  let opened = null, doing = "", isRunning = false, startedAt = 0, isUnsaved = false;
 
   function showProblem(message) {
     const box = byId("problem"), text = message ? `Error: ${message}` : "";
     if (box.textContent === text) return;
     box.textContent = text;
     box.hidden = !message;
+    box.classList.toggle("names-column", text.includes("--column"));
     if (message) box.scrollIntoView({ block: "nearest" });
   }
 
@@ -38,6 +40,8 @@
     Shiny.setInputValue("action", { ...action, form: formValues() }, { priority: "event" });
     if (action.do === "stop") return;
     doing = DOING[action.do];
+    startedAt = Date.now();
+    isUnsaved = false;
     showProblem("");
     showProgress(`${doing}…`);
   }
@@ -46,7 +50,8 @@
     const key = location.hash.slice(1);
     const isTask = [...byId("home").querySelectorAll("a")].some((a) => a.dataset.task === key);
     if (isTask && key !== opened) {
-      if (isRunning && !confirm("Stop the analysis that is running?")) {
+      const question = isRunning ? "Stop the analysis that is running?" : "Leave these results? They have not been downloaded.";
+      if ((isRunning || isUnsaved) && !confirm(question)) {
         location.hash = opened;
         return;
       }
@@ -105,6 +110,7 @@
 
   task.addEventListener("click", ({ target }) => {
     if (target.dataset.do) send({ do: target.dataset.do, slot: target.closest(".slot")?.dataset.slot });
+    if (target.hasAttribute("download")) isUnsaved = false;
     if (target.id === "copy") {
       getSelection().selectAllChildren(byId("command"));
       navigator.clipboard?.writeText(byId("command").textContent).then(() => (target.textContent = "Copied"));
@@ -129,7 +135,7 @@
     const slot = event.target.closest(".slot");
     if (slot) upload(slot, [...event.dataTransfer.files]);
   });
-  addEventListener("beforeunload", (event) => isRunning && event.preventDefault());
+  addEventListener("beforeunload", (event) => (isRunning || isUnsaved) && event.preventDefault());
 
   new MutationObserver(() => {
     const form = task.querySelector("form");
@@ -142,6 +148,7 @@
 
   new MutationObserver(() => {
     const view = byId("view");
+    isUnsaved = Boolean(byId("outcome")) && Date.now() - startedAt > WORTH_KEEPING_MS;
     byId("outcome")?.scrollIntoView();
     byId("outcome")?.focus({ preventScroll: true });
     if (view) startView(view, `${address()}/view`);
@@ -159,7 +166,7 @@
   });
   Shiny.addCustomMessageHandler("refused", ({ reason }) => (byId("why-gone").textContent = reason));
   $(document).on("shiny:disconnected", () => {
-    isRunning = false;
+    isRunning = isUnsaved = false;
     byId("gone").hidden = false;
     byId("home").hidden = task.hidden = true;
   });
