@@ -182,3 +182,13 @@ def test_uci_heart_holds_its_own_with_a_short_search(shared, quick):
     assert result.sites["baseline_auroc"].mean() == pytest.approx(theirs["mean_auroc"], abs=0.005)
     assert result.sites["auroc"].mean() > theirs["mean_auroc"] - 0.005
     assert result.sites["brier"].mean() < theirs["mean_brier"] + 0.005
+
+
+def test_the_smallest_table_works_with_every_algorithm(quick):
+    table = pl.DataFrame({"died": [0, 1] * 15, "flag": [1, 1, 0, 0, 0, 1] * 5, "blank": None})
+    declared = {"features": {"flag": {}, "blank": {"range": [0, 1], "unit": "kg"}}}
+    result = quick(table, site=None, config=declared, algorithms=None, trials=2, folds=2)
+    assert result.summary()["features"] == ["flag"]
+    assert result.features["fault"].to_list() == [None, "too often missing"]
+    assert 0.2 < result.held.risk.mean() < 0.8
+    assert "under the usual 10" not in result.report()

@@ -2,10 +2,14 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import polars as pl
 import pytest
 
 from physiostat.risk import nested
+from physiostat.risk.assembly import stacking_weights
+from physiostat.risk.folds import Sample
+from physiostat.risk.plan import Plan
 from physiostat.risk.storage import pack
 from physiostat.work import watch_progress
 
@@ -87,3 +91,14 @@ def test_the_command_resumes_after_a_kill(make_table, cli, tmp_path):
     assert cli(*command, killed).code == cli(*command, whole).code == 0
     assert (killed / "held_out.csv").read_bytes() == (whole / "held_out.csv").read_bytes()
     assert not (killed / ".resume").exists()
+
+
+def test_recognising_a_site_earns_nothing_in_the_comparison():
+    rng, site = np.random.default_rng(0), np.arange(3000) % 2
+    signal = rng.normal(size=3000)
+    y = 1.0 * (rng.logistic(size=3000) < signal + 3 * site - 1.5)
+    sample = Sample(np.zeros((3000, 0)), y, np.arange(3000), np.zeros(0), site)
+    # The first candidate knows the patient; the second half knows, but can tell the site.
+    log_odds = np.c_[signal, (signal + rng.normal(size=3000)) / 2 + 3 * site - 1.5]
+    assert stacking_weights(log_odds, sample, Plan())[0] > 0.8
+    assert stacking_weights(log_odds, sample, Plan(within_sites=False))[0] < 0.4

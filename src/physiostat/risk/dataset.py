@@ -26,7 +26,7 @@ _MISSING_CODES = (-1, -9, -99, -999, -9999)
 _IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])(id|mrn|ssn|cpr)$|(patient|subject|stay|record|hospital|ward|unique.?)id$"
     r"|^(patient|subject)([\W_]*(no|nr|number|name))?$|^(first|last|sur|full)?[\W_]*name$)"
-    r"|[a-z]I[Dd]$"
+    r"|[a-z]I[Dd]$|^(index|row|Unnamed: 0)$"
 )
 
 
@@ -127,7 +127,7 @@ def _features(
     offered = study.features or {name: Declared() for name in frame.columns if name not in roles}
     for name in categorical:
         check_choice("categorical", name, offered)
-    features, notes, unusable = [], [], []
+    features, notes, unusable = [], list[str](), []
     for name, entry in offered.items():
         feature: Feature | None = entry.feature(name)
         if not study.features and _IDENTIFIER.search(name):

@@ -55,8 +55,9 @@ class Development(Result):
         """Patients' rows, and their SHAP values against a background of other patients."""
         x = self.data.sample.x[:, self.final.selection.kept]
         rng = np.random.default_rng(self.plan.seed)
+        # The cost grows with the features, so beyond 25 of them fewer patients are drawn.
         most = _PUBLISHED_EXPLAINED_ROWS if self.plan.published else _EXPLAINED_ROWS
-        rows = x[rng.permutation(len(x))[:most]]
+        rows = x[rng.permutation(len(x))[: max(40, most * 25 // max(x.shape[1], 25))]]
         # Few rows can stand for all if they are spread evenly over the held-out risks.
         ranks = (np.arange(_BACKGROUND_ROWS) + 0.5) / _BACKGROUND_ROWS * len(x)
         background = x[np.argsort(self.held.risk)[ranks.astype(int)]]

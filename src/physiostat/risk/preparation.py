@@ -34,7 +34,7 @@ class Coding:
     def __call__(self, x: np.ndarray) -> np.ndarray:
         values = x[:, self.source]
         missing = np.isnan(values)
-        for j in np.flatnonzero(self.known.any(axis=1)[self.source]):
+        for j in np.flatnonzero(self.known[self.source].any(axis=1)):
             missing[:, j] = ~np.isin(values[:, j], np.flatnonzero(self.known[self.source[j]]))
         coded = np.where(np.isnan(self.level), np.clip(values, *self.limits), values == self.level)
         return np.where(missing, np.nan, (coded - self.centre) / self.scale)

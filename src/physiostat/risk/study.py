@@ -51,7 +51,7 @@ class Declared(Strict):
         return self
 
     def feature(self, name: str) -> Feature:
-        return Feature(name, **self.model_dump() | {"label": self.label or name})
+        return Feature(name, self.label or name, **self.model_dump(exclude={"label"}))
 
 
 class Study(Strict):

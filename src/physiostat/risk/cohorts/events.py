@@ -1,5 +1,6 @@
 """The event tables behind a cohort, and the mapping that finds them in a hospital's export."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
@@ -89,7 +90,7 @@ def _find(folder: Path, stem: str) -> Path | None:
 
 
 def _kept_rows(source: Source, mapping: TableMapping) -> pl.DataFrame:
-    if not isinstance(source, str | Path):
+    if not isinstance(source, str | os.PathLike):
         rows = pl.DataFrame(source).lazy()
     elif Path(source).suffix == ".parquet":
         rows = pl.scan_parquet(Path(source).resolve(), glob=False)

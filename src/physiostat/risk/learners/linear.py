@@ -11,7 +11,9 @@ LANDMARKS = 128
 
 
 def fit_penalised(training: Training, settings: Settings, seed: int) -> Linear:
-    share = {"ridge": 0.0, "lasso": 1.0}.get(settings["variant"], settings.get("l1_share", 0.5))
+    share = {"ridge": 0.0, "lasso": 1.0}.get(
+        settings["variant"], float(settings.get("l1_share", 0.5))
+    )
     l1, l2 = share / settings["c"], (1 - share) / settings["c"]
     beta = fit_logistic(training.x, training.y, training.weights(settings), l1=l1, l2=l2)
     return Linear(float(beta[0] - np.log(training.event_weight(settings))), beta[1:])
