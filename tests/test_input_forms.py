@@ -1,6 +1,7 @@
 """Every analysis gives the same findings from a file as people save it as from a clean one."""
 
 import gzip
+import re
 from functools import cache, partial
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 import pytest
 
 from physiostat import fluids, gam, perfusion, rehab, risk, waveforms
+from physiostat.errors import InputError
 
 RISK = {"config": "propofol", "algorithms": ["logistic"], "trials": 1, "folds": 2, "jobs": 1}
 
@@ -173,3 +175,61 @@ def test_the_findings_do_not_depend_on_how_the_file_was_saved(
     assert found == pytest.approx(
         clean(analysis, tmp_path_factory.getbasetemp()), rel=1e-3, abs=1e-4
     )
+
+
+def constant(frame, which):
+    measured = [name for name in frame.columns if frame[name].dtype.is_float()]
+    return frame.with_columns(pl.col(measured[which]).drop_nulls().first())
+
+
+def unsorted(frame):
+    """Sessions and operations keep their order, which says which came first."""
+    series = [name for name in ("session", "operation") if name in frame] or [pl.lit(0)]
+    order = pl.int_range(pl.len()).shuffle(1)
+    return frame.sort(pl.struct(series).rle_id(), order)
+
+
+def first_subject(frame):
+    subject = frame.columns[0]
+    return frame.filter(pl.col(subject) == frame[subject][0])
+
+
+def with_markup(frame):
+    labels = [c for c in ("patient", "session", "operation", "site", "patient_id") if c in frame]
+    return frame.with_columns((MARKUP + pl.col(name).cast(str)).alias(name) for name in labels)
+
+
+MARKUP = "=1+<img src=x>$^$"
+SPOILERS = {
+    "shuffled": lambda f: unsorted(f).write_csv(),
+    "every row twice": lambda f: pl.concat([f, f]).write_csv(),
+    "first number constant": lambda f: constant(f, 0).write_csv(),
+    "second number constant": lambda f: constant(f, 1).write_csv(),
+    "last number constant": lambda f: constant(f, -1).write_csv(),
+    "one subject": lambda f: first_subject(f).write_csv(),
+    "three rows": lambda f: f.head(3).write_csv(),
+    "cut short": lambda f: f.write_csv()[:-37],
+    "header only": lambda f: f.head(0).write_csv(),
+    "markup in labels": lambda f: with_markup(f).write_csv(),
+}
+TIME_SERIES = ("ppv", "cvp", "rehab", "perfusion")
+
+
+@pytest.mark.parametrize("spoiler", SPOILERS)
+@pytest.mark.parametrize("analysis", sorted(set(ANALYSES) - {"fluids ventilator"}))
+def test_a_hard_file_gets_a_result_or_a_message(analysis, spoiler, tmp_path, tmp_path_factory):
+    path = tmp_path / "hard.csv"
+    path.write_text(SPOILERS[spoiler](table(analysis)), encoding="utf-8")
+    try:
+        result = ANALYSES[analysis][1](path)
+    except InputError as error:
+        assert spoiler != "markup in labels" and len(str(error)) > 20
+        return
+    out = result.save(tmp_path / "out", report=spoiler in ("markup in labels", "one subject"))
+    for written in out.glob("*.*"):
+        text = written.read_text(encoding="utf-8")
+        assert "<img src=x>" not in text or written.suffix != ".html"
+        assert not re.search(r'(^|,)"?=1\+', text, re.MULTILINE) or written.suffix != ".csv"
+    if spoiler == "shuffled" and analysis.startswith(TIME_SERIES):
+        expected = clean(analysis, tmp_path_factory.getbasetemp())
+        assert numbers(result.summary()) == pytest.approx(expected, rel=1e-6)

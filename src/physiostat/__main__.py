@@ -1,4 +1,4 @@
-from physiostat.cli.main import run
+from physiostat.cli.main import main
 
 if __name__ == "__main__":
-    run()
+    main()

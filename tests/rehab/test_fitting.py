@@ -73,7 +73,7 @@ def test_variants_stand_side_by_side(cohort, fitted):
 def test_saved_model_names_no_patient(fitted, tmp_path):
     fitted.save(tmp_path, report=False)
     assert "P01" not in (tmp_path / "model" / "model.json").read_text()
-    assert rehab.Vo2Model.load(tmp_path).simulated
+    assert rehab.open_model(tmp_path).simulated
 
 
 def test_one_short_session_with_a_fixed_rate(session):

@@ -1,5 +1,6 @@
 """The `physiostat` command."""
 
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -68,3 +69,12 @@ def run(arguments: Sequence[str] | None = None) -> None:
     except (InputError, MissingExtraError) as error:
         say(f"Error: {error}", error=True)
         raise SystemExit(2) from None
+
+
+def main() -> None:
+    """The process's entry point. Collecting garbage among imports and at exit costs a tenth."""
+    gc.set_threshold(200_000)
+    try:
+        run()
+    finally:
+        gc.freeze()

@@ -44,16 +44,6 @@ class Vo2Model:
     simulated: bool = False
     path: Path | None = None
 
-    @classmethod
-    def load(cls, model: "ModelSource") -> "Vo2Model":
-        """From a model folder, a results folder or a fit."""
-        if not isinstance(model, str | os.PathLike):
-            return model if isinstance(model, Vo2Model) else model.model
-        saved = load_model(model, KIND, VERSION)
-        stored: dict[str, Any] = {**saved.fields, **saved.arrays}
-        stored["terms"] = tuple(stored["terms"])
-        return cls(**stored, simulated=saved.simulated, path=saved.path)
-
     def saved(self) -> SavedModel:
         apart = (*_ARRAYS, "simulated", "path")
         described = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in apart}
@@ -76,6 +66,16 @@ class HasModel(Protocol):
 
 
 ModelSource = str | os.PathLike[str] | Vo2Model | HasModel
+
+
+def open_model(model: ModelSource) -> Vo2Model:
+    """From a model folder, a results folder or a fit."""
+    if not isinstance(model, str | os.PathLike):
+        return model if isinstance(model, Vo2Model) else model.model
+    saved = load_model(model, KIND, VERSION)
+    stored: dict[str, Any] = {**saved.fields, **saved.arrays}
+    stored["terms"] = tuple(stored["terms"])
+    return Vo2Model(**stored, simulated=saved.simulated, path=saved.path)
 
 
 class PatientFilter:

@@ -23,7 +23,7 @@ from physiostat.rehab.breaths import (
     status,
 )
 from physiostat.rehab.intensity import CATEGORIES, CUTS, STOP_AT, IntensityRule
-from physiostat.rehab.model import ModelSource, PatientFilter, Vo2Model
+from physiostat.rehab.model import ModelSource, PatientFilter, Vo2Model, open_model
 from physiostat.rehab.terms import CHARACTERISTICS, VO2
 from physiostat.report.page import Block, Caution, KeyFigures, Rows, Section
 from physiostat.result import Result
@@ -235,7 +235,7 @@ def predict(
     cuts: where low, medium and high intensity begin, in mL/kg/min.
     stop_at: the probability of high intensity at which a breath is marked `stop`.
     """
-    fitted, rule = Vo2Model.load(model), IntensityRule(cuts, stop_at)
+    fitted, rule = open_model(model), IntensityRule(cuts, stop_at)
     check_range("calibrate_s", calibrate_s, 0, np.inf)
     petco2 = "petco2_mmHg" in fitted.centres
     breaths = read_breaths(

@@ -11,7 +11,7 @@ from physiostat.errors import InputError, check_range
 from physiostat.rehab.breaths import OK, SCREEN, artefact_reason, gppaq_score
 from physiostat.rehab.columns import COLUMNS
 from physiostat.rehab.intensity import CATEGORIES, CUTS, STOP_AT, IntensityRule
-from physiostat.rehab.model import ModelSource, PatientFilter, Vo2Model
+from physiostat.rehab.model import ModelSource, PatientFilter, open_model
 from physiostat.rehab.terms import VO2
 
 _PLAUSIBLE = {column.name: column.plausible for column in COLUMNS}
@@ -60,7 +60,7 @@ class Stream:
         cuts: Sequence[float] = CUTS,
         stop_at: float = STOP_AT,
     ) -> None:
-        self.model, self._rule = Vo2Model.load(model), IntensityRule(cuts, stop_at)
+        self.model, self._rule = open_model(model), IntensityRule(cuts, stop_at)
         self._weight_kg = _checked("weight_kg", weight_kg)
         self._characteristics = {
             "age_y": _checked("age_y", age_y),
