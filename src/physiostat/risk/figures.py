@@ -126,6 +126,7 @@ def risk_histogram(risk: np.ndarray, threshold: float) -> "Figure":
     axes.hist(100 * risk, bins=40, range=(0, 100 * max(risk.max(), 1.2 * threshold)), color=BLUE)
     axes.axvline(100 * threshold, color=RED, label="High risk from here")
     axes.set(xlabel="Predicted risk (%)", ylabel="Patients")
+    axes.locator_params("y", integer=True)
     axes.legend()
     return figure
 

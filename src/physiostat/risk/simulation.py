@@ -1,6 +1,6 @@
 """`risk simulate`: a cohort with the propofol protocol's 18 features, and each true risk.
 
-Its size, event rate, share with COVID-19 and AUROC follow the protocol's published results.
+Its size, event rate, share with COVID-19 and AUROC are close to the published cohort's.
 The effects themselves are made up.
 """
 

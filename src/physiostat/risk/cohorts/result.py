@@ -92,7 +92,8 @@ class Cohort(Result):
 
     def _sections(self) -> list[Section]:
         found = self._findings()
-        key = {"Patients": "cohort", "Outcome known": "outcome_known", "Events": "events"}
+        key = {"Patients": "cohort", "Triglycerides measured": "measured"}
+        key |= {"Outcome known": "outcome_known", "Events": "events"}
         flow = Plot(
             self._figure(),
             f"The outcome is {self.study.outcome_label}. A patient with no measurement has an "
