@@ -30,7 +30,7 @@ RISK_OPTIONS = {
 CASES = [
     ("ppv", "minutes", 10, lambda n: waveforms.simulate(duration_s=60 * n, seed=11).data, {}),
     ("fluids-challenge", "patients", 100, lambda n: fluids.simulate(patients=n, seed=11).data, {}),
-    ("rehab-fit", "patients", 10, lambda n: rehab.simulate(patients=n, seed=11).breaths, {}),
+    ("rehab-fit", "patients", 10, lambda n: rehab.simulate(patients=n, seed=11).data, {}),
     ("perfusion-fit", "operations", 100, lambda n: perfusion.simulate(n, seed=11).data, {}),
     ("risk-develop", "patients", 1000, lambda n: risk.simulate(n, seed=11).cohort, RISK_OPTIONS),
 ]

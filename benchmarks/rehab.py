@@ -68,8 +68,8 @@ def stream_session(stream, breaths):
 def main(folder):
     usual, large = folder / "usual.csv", folder / "large.csv"
     cohort = rehab.simulate()
-    cohort.breaths.write_csv(usual)
-    rehab.simulate(patients=370).breaths.write_csv(large)
+    cohort.data.write_csv(usual)
+    rehab.simulate(patients=370).data.write_csv(large)
     fitted = rehab.fit(usual)
     time_command("rehab", "fit", usual, "--out", folder / "fit")  # Fills the caches.
 
@@ -84,7 +84,7 @@ def main(folder):
         ),
     }
     wall_s, cpu_s, peak_mb, converged, estimates = run_glmmtmb(fitted.training, folder)
-    print(f"Simulated: {len(cohort.breaths):,} breaths of 37 patients.\n")
+    print(f"Simulated: {len(cohort.data):,} breaths of 37 patients.\n")
     print_table(
         ["", "wall (s)", "CPU (s)", "peak (MB)", "times as fast, wall", "times as fast, CPU"],
         [
@@ -132,7 +132,7 @@ def main(folder):
             for name, c in others.items()
         ],
     )
-    session = cohort.breaths.filter(pl.col("session") == "P01_1")
+    session = cohort.data.filter(pl.col("session") == "P01_1")
     breaths = session.select("time_s", "vt_l", "rr_per_min", "petco2_mmHg", "vo2_ml_min").rows()
     stream = rehab.Stream(fitted, weight_kg=session["weight_kg"][0])
     cost = time_call(lambda: stream_session(stream, breaths))

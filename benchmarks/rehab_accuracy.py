@@ -81,7 +81,7 @@ def coverage(cohorts=200):
     covered = []
     for seed in range(cohorts):
         cohort = rehab.simulate(patients=20, breaths=8000, seed=seed)
-        estimates = rehab.fit(cohort.breaths).parameters
+        estimates = rehab.fit(cohort.data).parameters
         covered.append({name: estimates[name].covers(true) for name, true in cohort.truth.items()})
     shares = {
         name: 100 * value for name, value in pl.DataFrame(covered).mean().row(0, named=True).items()
@@ -96,7 +96,7 @@ def left_out():
         "Yo-Yo": rehab.validate(yoyo),
         "Yo-Yo, published": rehab.validate(yoyo, preset="published"),
         "Yo-Yo, 3-breath mean": rehab.validate(yoyo, smooth=3),
-        "simulated": rehab.validate(rehab.simulate().breaths),
+        "simulated": rehab.validate(rehab.simulate().data),
     }
     names = ["coverage_95", "coverage_50", "log_rmse", "log_bias", "accuracy", "high_sensitivity"]
     rows = [[label, *(run.scores[name].estimate for name in names)] for label, run in runs.items()]

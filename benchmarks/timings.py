@@ -31,7 +31,7 @@ def study(patients):
 
 
 def breaths(patients):
-    return rehab.simulate(patients=patients, seed=SEED).breaths
+    return rehab.simulate(patients=patients, seed=SEED).data
 
 
 def pump(operations):

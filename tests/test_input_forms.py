@@ -26,7 +26,7 @@ def study():
 
 @cache
 def breaths():
-    return rehab.simulate(patients=4, sessions=5, breaths=750).breaths
+    return rehab.simulate(patients=4, sessions=5, breaths=750).data
 
 
 @cache

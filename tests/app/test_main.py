@@ -145,11 +145,11 @@ def test_fluids_on_a_phone(server, visit, written, repeat):
 def test_rehab_from_a_fit_to_a_replay(server, visit, written, repeat):
     page = visit(server.url)
     open_task(page, "Fit a model of oxygen uptake")
-    upload(page, written("cohort.csv", rehab.simulate(patients=5, breaths=2500).breaths))
+    upload(page, written("cohort.csv", rehab.simulate(patients=5, breaths=2500).data))
     run(page)
     page.locator("#outcome").get_by_role("link", name="Exercise intensity").click()
     expect(page.locator("[data-slot=model]")).to_contain_text("fitted in this visit")
-    upload(page, written("new.csv", rehab.simulate(patients=1, breaths=600, seed=3).breaths))
+    upload(page, written("new.csv", rehab.simulate(patients=1, breaths=600, seed=3).data))
     run(page)
     breaths = pl.read_csv(repeat(page) / "breaths.csv").filter(status="ok")
 

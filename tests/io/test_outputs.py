@@ -51,8 +51,12 @@ def test_a_rerun_drops_a_stale_report_and_keeps_a_model(tmp_path):
     write_results(tmp_path, SUMMARY, {"report.html": "old", "model": {"a": "1"}})
     write_results(tmp_path, SUMMARY, {"t.csv": "x"})
     assert {path.name for path in tmp_path.iterdir()} == {"summary.json", "model", "t.csv"}
-    write_results(tmp_path, SUMMARY, {"model": {"b": "2"}})
-    assert [path.name for path in (tmp_path / "model").iterdir()] == ["b"]
+    (tmp_path / "model/notes.txt").write_text("mine")
+    write_results(tmp_path, SUMMARY, {"model": {"a": "2"}})
+    assert {p.name: p.read_text() for p in (tmp_path / "model").iterdir()} == {
+        "a": "2",
+        "notes.txt": "mine",
+    }
 
 
 def test_a_full_disk_leaves_earlier_results_whole(tmp_path, monkeypatch):

@@ -253,3 +253,24 @@ def test_scrambled_files_are_read_or_refused_but_never_crash(read):
             assert frame["vt_l"].is_between(0.05, 4).all() and frame["time_s"].is_finite().all()
             outcomes.add("read")
     assert outcomes == {"read", "refused"}
+
+
+def test_spaces_never_shift_a_column(read):
+    assert read("t (s) vt_l x\n1 0.5 2\n2 0.6 3\n", [TIME, VT]).frame["vt_l"].to_list() == [
+        0.5,
+        0.6,
+    ]
+    with pytest.raises(InputError, match="line 2 has 3 cells"):
+        read("t other name vt_l\n1 0.5 2\n2 0.6 3\n", [TIME, VT])
+
+
+@pytest.mark.parametrize(
+    "cells, seconds",
+    [(["59:58", "00:01"], [3598, 3601]), (["07:00:00", "20:00:00"], [25_200, 72_000])],
+)
+def test_clock_times_keep_their_order(cells, seconds):
+    assert read_table({"t": cells}, [TIME]).frame["time_s"].to_list() == seconds
+
+
+def test_a_row_with_only_other_columns_is_counted(read):
+    assert sum(read("t,vt_l,x\n1,0.5,2\n,,71\n", [TIME, VT]).provenance.left_out.values()) == 1

@@ -18,13 +18,13 @@ def cohort():
 
 @pytest.fixture(scope="session")
 def fitted(cohort):
-    return rehab.fit(cohort.breaths)
+    return rehab.fit(cohort.data)
 
 
 @pytest.fixture(scope="session")
 def newcomer():
     """Two sessions of a patient who is not in the cohort."""
-    return rehab.simulate(patients=1, sessions=2, breaths=400, cough_rate=0.15, seed=7).breaths
+    return rehab.simulate(patients=1, sessions=2, breaths=400, cough_rate=0.15, seed=7).data
 
 
 @pytest.fixture(scope="session")

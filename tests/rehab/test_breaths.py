@@ -50,7 +50,7 @@ def test_each_unnamed_file_is_one_patient(session, tmp_path):
 
 
 def test_patients_may_share_session_names(cohort):
-    numbered = cohort.breaths.with_columns(pl.col("session").str.slice(4))
+    numbered = cohort.data.with_columns(pl.col("session").str.slice(4))
     assert read(numbered)["series"].n_unique() == 24
 
 
@@ -66,7 +66,7 @@ def test_weight_option_serves_one_patient(cohort, session):
         (session["vo2_ml_min"] / 50).to_list()
     )
     with pytest.raises(InputError, match="several patients"):
-        read(cohort.breaths.drop("weight_kg"), weight_kg=70)
+        read(cohort.data.drop("weight_kg"), weight_kg=70)
 
 
 def test_characteristics_may_be_written_once(newcomer):

@@ -10,26 +10,24 @@ def medians(result):
 
 def test_every_row_is_used_or_counted(cohort, fitted):
     summary = fitted.summary()
-    assert summary["breaths"] + sum(summary["left_out"].values()) == len(cohort.breaths)
+    assert summary["breaths"] + sum(summary["left_out"].values()) == len(cohort.data)
     assert (
         summary["left_out"]["artefact: tidal volume outside 0.2 to 6 L"]
-        == (cohort.breaths["vt_l"] < 0.2).sum()
+        == (cohort.data["vt_l"] < 0.2).sum()
     )
     assert summary["simulated"]
 
 
 def test_order_and_repeats_of_rows_change_nothing(cohort, fitted):
-    repeats = cohort.breaths.filter(pl.col("vt_l") > 0.2).head(500)
-    result = rehab.fit(
-        pl.concat([cohort.breaths, repeats]).sample(fraction=1, shuffle=True, seed=0)
-    )
+    repeats = cohort.data.filter(pl.col("vt_l") > 0.2).head(500)
+    result = rehab.fit(pl.concat([cohort.data, repeats]).sample(fraction=1, shuffle=True, seed=0))
     assert medians(result) == pytest.approx(medians(fitted), rel=1e-3)
     assert result.provenance.left_out["a repeated row"] == 500
 
 
 def test_absent_covariates_are_left_out_and_named(cohort):
     sofa = pl.when(pl.col("session") != "P01_1").then("sofa")
-    result = rehab.fit(cohort.breaths.drop("height_cm").with_columns(sofa, gppaq=pl.lit("Active")))
+    result = rehab.fit(cohort.data.drop("height_cm").with_columns(sofa, gppaq=pl.lit("Active")))
     assert not {"log_bmi", "log_age_x_bmi", "gppaq", "log_sofa"} & set(result.parameters)
     assert "log_age" in result.parameters
     for words in ["BMI (not in the data)", "GPPAQ (the same", "SOFA (missing for 1 of 24"]:
@@ -37,7 +35,7 @@ def test_absent_covariates_are_left_out_and_named(cohort):
 
 
 def test_published_preset_has_no_patient_level(cohort):
-    result = rehab.fit(cohort.breaths, preset="published")
+    result = rehab.fit(cohort.data, preset="published")
     assert "sd_patient" not in result.parameters
     assert result.effects["effect"].unique().sort().to_list() == ["patient_slope", "session_level"]
     assert result.model.variances["patient"] == 0
@@ -45,14 +43,14 @@ def test_published_preset_has_no_patient_level(cohort):
 
 def test_a_raised_session_shows_in_its_effect(cohort):
     factor = pl.when(pl.col("session") == "P02_1").then(2.5).otherwise(1)
-    effects = rehab.fit(cohort.breaths.with_columns(pl.col("vo2_ml_min") * factor)).effects
+    effects = rehab.fit(cohort.data.with_columns(pl.col("vo2_ml_min") * factor)).effects
     top = effects.filter(pl.col("effect") == "session_level").sort("estimate").row(-1, named=True)
     assert top["session"] == "P02_1"
     assert top["low"] > 0.2
 
 
 def test_variants_stand_side_by_side(cohort, fitted):
-    result = rehab.fit(cohort.breaths, smooth=3, quality="Good, reasonable")
+    result = rehab.fit(cohort.data, smooth=3, quality="Good, reasonable")
     assert list(result.comparisons) == [
         "3-breath mean, good + reasonable sessions",
         "Raw breaths, all sessions",
@@ -60,9 +58,9 @@ def test_variants_stand_side_by_side(cohort, fitted):
     assert result.comparisons["Raw breaths, all sessions"] == fitted.parameters
     assert (
         result.provenance.left_out["session of another quality"]
-        == (cohort.breaths["quality"] == "poor").sum()
+        == (cohort.data["quality"] == "poor").sum()
     )
-    everything = rehab.fit(cohort.breaths, compare=True)
+    everything = rehab.fit(cohort.data, compare=True)
     assert len(everything.comparisons) == 6
     for label, marginals in everything.comparisons.items():
         assert marginals["log_rr"].estimate == pytest.approx(cohort.truth["log_rr"], abs=0.06)
@@ -99,4 +97,4 @@ def test_one_short_session_with_a_fixed_rate(session):
 )
 def test_unusable_input_is_refused_with_its_cause(cohort, change, options, message):
     with pytest.raises(InputError, match=message):
-        rehab.fit(change(cohort.breaths), **options)
+        rehab.fit(change(cohort.data), **options)

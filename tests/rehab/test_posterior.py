@@ -73,13 +73,13 @@ def test_intervals_cover_the_truth():
     covered = []
     for seed in range(30):
         cohort = rehab.simulate(patients=12, breaths=3000, seed=seed)
-        estimates = rehab.fit(cohort.breaths).parameters
+        estimates = rehab.fit(cohort.data).parameters
         covered += [estimates[name].covers(true) for name, true in cohort.truth.items()]
     assert 0.92 <= np.mean(covered) <= 0.98
 
 
 def test_interpolation_costs_no_accuracy_at_the_papers_size():
-    fitted = rehab.fit(rehab.simulate().breaths)
+    fitted = rehab.fit(rehab.simulate().data)
     likelihood, scales = fitted.training.likelihood, fitted.posterior.scales.points[::50]
     exact = NestedLikelihood(likelihood.data, likelihood.precision).solve(scales).log_likelihood
     assert likelihood.solve(scales).log_likelihood == pytest.approx(exact, abs=1e-3, rel=0)
@@ -88,7 +88,7 @@ def test_interpolation_costs_no_accuracy_at_the_papers_size():
 @pytest.mark.parametrize("patient", [0, 6])
 def test_a_left_out_fit_is_a_fit_to_the_others(cohort, fitted, patient):
     fold = fitted.training.posterior(without=patient)
-    refit = rehab.fit(cohort.breaths.filter(pl.col("patient") != f"P{patient + 1:02}")).posterior
+    refit = rehab.fit(cohort.data.filter(pl.col("patient") != f"P{patient + 1:02}")).posterior
     (mean, covariance), (expected, expected_covariance) = fold.moments(), refit.moments()
     sds = np.sqrt(np.diag(expected_covariance))
     assert fold.centres == pytest.approx(refit.centres)

@@ -51,7 +51,7 @@ def test_measured_vo2_is_ignored_unless_asked_for(fitted, newcomer):
 
 
 def test_later_breaths_and_later_vo2_change_nothing(cohort, session):
-    model = rehab.fit(cohort.breaths, smooth=5)
+    model = rehab.fit(cohort.data, smooth=5)
     whole = forecasts(model, session, calibrate_s=100)
     early = pl.col("time_s") - pl.col("time_s").min() < 100
     blanked = session.with_columns(pl.when(early).then("vo2_ml_min"))
@@ -125,8 +125,8 @@ def test_ventilator_variables_alone_suffice(fitted, session):
 
 
 def test_inputs_outside_the_training_range_are_flagged(cohort, fitted):
-    assert rehab.predict(fitted, cohort.breaths).breaths["outside_training"].count() == 0
-    breaths = cohort.breaths.head(2).with_columns(vt_l=pl.Series([0.5, 4.0]), age_y=20)
+    assert rehab.predict(fitted, cohort.data).breaths["outside_training"].count() == 0
+    breaths = cohort.data.head(2).with_columns(vt_l=pl.Series([0.5, 4.0]), age_y=20)
     result = rehab.predict(fitted, breaths)
     assert result.breaths["outside_training"].to_list() == ["age_y", "vt_l age_y"]
     assert "extrapolations" in result.report()

@@ -7,7 +7,7 @@ from physiostat import InputError, rehab
 
 @pytest.mark.parametrize("smooth", [1, 3])
 def test_stream_gives_what_predict_gives(cohort, newcomer, smooth):
-    model = rehab.fit(cohort.breaths, smooth=smooth)
+    model = rehab.fit(cohort.data, smooth=smooth)
     first, second = newcomer.partition_by("session")
     stream = rehab.Stream(
         model, **first.select("weight_kg", "age_y", "height_cm", "gppaq", "sofa").row(0, named=True)

@@ -9,7 +9,7 @@ from physiostat.rehab.intensity import CATEGORIES
 
 @pytest.fixture(scope="module")
 def validated(cohort):
-    return rehab.validate(cohort.breaths, forecast_after_s=300)
+    return rehab.validate(cohort.data, forecast_after_s=300)
 
 
 def of_patient(table, patient="P03"):
@@ -24,9 +24,9 @@ def test_yoyo_intervals_cover_left_out_breaths(shared):
 
 def test_nothing_is_learnt_from_the_patient_left_out(cohort, validated):
     factor = pl.when(pl.col("patient") == "P03").then(2.0).otherwise(1.0)
-    changed = rehab.validate(cohort.breaths.with_columns(pl.col("vo2_ml_min") * factor))
-    refit = rehab.fit(cohort.breaths.filter(pl.col("patient") != "P03"))
-    expected = rehab.predict(refit, of_patient(cohort.breaths)).breaths.drop_nulls("p_high")
+    changed = rehab.validate(cohort.data.with_columns(pl.col("vo2_ml_min") * factor))
+    refit = rehab.fit(cohort.data.filter(pl.col("patient") != "P03"))
+    expected = rehab.predict(refit, of_patient(cohort.data)).breaths.drop_nulls("p_high")
     for result in (validated, changed):
         for name in ("vo2_ml_kg_min", "vo2_high"):
             assert of_patient(result.breaths)[name].to_numpy() == pytest.approx(
@@ -69,7 +69,7 @@ def test_the_forecast_never_sees_what_it_forecasts(cohort, validated):
     late = (pl.col("session") == "P03_1") & (pl.col("time_s") > 310)
     factor = pl.when(late).then(1.5).otherwise(1.0)
     changed = rehab.validate(
-        cohort.breaths.with_columns(pl.col("vo2_ml_min") * factor), forecast_after_s=300
+        cohort.data.with_columns(pl.col("vo2_ml_min") * factor), forecast_after_s=300
     )
     before, after = (
         r.forecast.filter(late)["vo2_ml_kg_min"].to_numpy() for r in (validated, changed)
@@ -87,7 +87,7 @@ def test_workers_give_the_same_fits(fitted, monkeypatch):
 
 
 def test_two_short_sessions_at_rest(session):
-    breaths = rehab.simulate(patients=2, sessions=2, breaths=80, truth={"intercept": 0.9}).breaths
+    breaths = rehab.simulate(patients=2, sessions=2, breaths=80, truth={"intercept": 0.9}).data
     result = rehab.validate(breaths.drop("quality"))
     assert result.summary()["validation"]["high_sensitivity"]["estimate"] is None
     assert "No session lasts longer" in result.report()

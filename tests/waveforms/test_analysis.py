@@ -163,3 +163,34 @@ def test_the_command_writes_its_tables_and_report(cli, tmp_path):
     assert (tmp_path / "out/report.html").read_text(encoding="utf-8").count("<svg") == 3
     refused = cli("ppv", tmp_path / "absent.csv", "--out", tmp_path / "out")
     assert refused.code == 2 and refused.err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    "options", [{"rr_per_min": 12}, {"rr_per_min": 17}, {"rr_per_min": 14.3, "window_s": "all"}]
+)
+def test_a_wrong_rate_gives_no_number(options):
+    assert set(ppv(PRESSURE, **options).windows["status"]) == {"breaths do not match the pressure"}
+
+
+@pytest.mark.parametrize("heart_rate, rr_per_min", [(76, 7), (140, 50)])
+def test_breathing_outside_the_range_is_not_taken_for_another_rate(heart_rate, rr_per_min):
+    data = simulate(duration_s=120, ppv_pct=20, heart_rate=heart_rate, rr_per_min=rr_per_min).data
+    assert "ok" not in ppv(data.select("time_s", "abp_mmHg")).windows["status"]
+
+
+def test_the_named_breath_channel_is_the_one_used():
+    data = TRUTH.data.with_columns(capno=-pl.col("paw_cmH2O"))
+    assert set(ppv(data, columns={"co2": "capno"}).windows["breaths_from"]) == {"CO2"}
+
+
+def test_a_chosen_time_header_serves_the_breaths_too():
+    for resp in ({"Zeit": TRUTH.inspiration_s}, {"time_s": TRUTH.inspiration_s}):
+        result = ppv(PRESSURE.rename({"time_s": "Zeit"}), resp=resp, columns={"time_s": "Zeit"})
+        assert set(result.windows["status"]) == {"ok"}
+
+
+def test_what_cannot_be_lined_up_is_refused():
+    with pytest.raises(InputError, match="several recordings"):
+        ppv(pl.concat([TRUTH.beats, simulate(seed=4).beats]))
+    with pytest.raises(InputError, match="cannot be lined up"):
+        ppv(PRESSURE, resp={"time_s": [f"2026-01-01 10:00:{s:02}" for s in range(0, 60, 4)]})

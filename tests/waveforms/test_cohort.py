@@ -46,3 +46,13 @@ def test_cores_and_a_cluster_give_the_same_table(folder, dask_scheduler):
     assert alone.files["median_ppv_pct"].drop_nulls().to_list() == pytest.approx([5, 10, 15], abs=1)
     assert_frame_equal(ppv_cohort(folder, jobs=2).windows, alone.windows)
     assert_frame_equal(ppv_cohort(folder, scheduler=dask_scheduler).windows, alone.windows)
+
+
+def test_a_cohort_counts_rows_skips_results_and_saves_no_name(cli, folder):
+    (folder / "broken.csv").write_text("Patient,Surname Givenname,MRN 12345\nZeit,Druck\n0,80\n")
+    with (folder / "a.csv").open("a") as file:
+        file.write("lost,80,8,0,5,true\n")
+    for out in ("first", "second"):
+        run = cli("ppv", folder, "--out", folder / out, "--jobs", 1, "--no-report")
+        assert "3 of 4" in run.out and "no time_s (1)" in run.out
+    assert not any(b"Surname" in path.read_bytes() for path in (folder / "second").glob("*.*"))

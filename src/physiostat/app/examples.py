@@ -38,12 +38,12 @@ def ventilator_model() -> Example:
 
 
 def rehab_cohort() -> Example:
-    return {SOURCE: rehab.simulate(patients=12).breaths}
+    return {SOURCE: rehab.simulate(patients=12).data}
 
 
 def rehab_session() -> Example:
-    model = rehab.fit(rehab.simulate(patients=12).breaths).model
-    return {MODEL: model.saved().files(), SOURCE: rehab.simulate(patients=1, seed=1).breaths}
+    model = rehab.fit(rehab.simulate(patients=12).data).model
+    return {MODEL: model.saved().files(), SOURCE: rehab.simulate(patients=1, seed=1).data}
 
 
 def pump_records() -> Example:

@@ -82,6 +82,12 @@ class TextGrid:
         self._lines_before = [0]
         try:
             for row in islice(reader, limits.HEADER_SEARCH_ROWS):
+                if self.separator == " ":  # In "Time (s) ABP", the unit is no column.
+                    row = (
+                        re.findall(r"\S+(?: [(\[][^)\]]*[)\]])?", " ".join(row))
+                        if row[1:] and row[0][:1].isalpha()
+                        else row
+                    )
                 self.head.append([cell.strip() for cell in row])
                 self._lines_before.append(reader.line_num)
         except csv.Error:
@@ -116,7 +122,13 @@ class TextGrid:
                 if line > first_line and self._swallows_rows(row, line >= last_line - 1, width):
                     raise InputError(f"line {first_line} opens a quotation mark that runs on.")
                 comment = bool(row) and row[0].startswith("# ")
-                if len(row) > width and "".join(row[width:]).strip() and not comment:
+                # Spaces mark no empty cell, so with one missing the others cannot be placed.
+                shifted = (
+                    self.separator == " "
+                    and 1 < len("\t".join(row).split()) < width
+                    and line < last_line
+                )
+                if (shifted or "".join(row[width:]).strip()) and not comment:
                     raise InputError(
                         f"line {line} has {len(row)} cells but the header has {width}. "
                         "Is there a decimal comma or an unquoted separator in it?"
@@ -124,7 +136,11 @@ class TextGrid:
                 cut_off = line == last_line and len(row) < width
                 short = 2 * len(row) <= width > 2 or cut_off or comment
                 cells = [row[i] if i < len(row) else None for i in positions]
-                yield [*cells, line, short and any(map(str.strip, row))]
+                yield [
+                    *cells,
+                    line,
+                    (short or not any(cells)) and any(cell.strip(" -=_*") for cell in row),
+                ]
         except csv.Error as error:
             raise InputError(f"line {line + 1} cannot be read: {error}.") from error
 

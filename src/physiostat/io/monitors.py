@@ -5,6 +5,7 @@ import gzip
 import io
 import math
 import struct
+import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -47,6 +48,7 @@ class Channel:
 class MonitorFile:
     channels: list[Channel]
     origin_s: float | None = None
+    notes: tuple[str, ...] = ()
 
 
 @contextlib.contextmanager
@@ -77,6 +79,8 @@ def _open_wfdb(path: Path) -> MonitorFile:
     header = wfdb.rdheader(record, rd_segments=True)
     units: dict[str, str] = {}
     for segment in filter(None, getattr(header, "segments", [header])):
+        if None in (segment.sig_name or []):
+            raise InputError("a signal has no name. Add one at the end of its line in the header.")
         units |= dict(zip(segment.sig_name or [], segment.units or [], strict=True))
         _check_samples((header.sig_len or 0) * max(segment.samps_per_frame or [1]))
 
@@ -91,7 +95,12 @@ def _open_wfdb(path: Path) -> MonitorFile:
 def _open_edf(path: Path) -> MonitorFile:
     import edfio
 
-    edf = edfio.read_edf(path)
+    with warnings.catch_warnings(record=True) as faults:
+        warnings.simplefilter("always", UserWarning)
+        edf = edfio.read_edf(path)
+    notes = tuple(
+        f"The EDF file: {fault.message}" for fault in faults if fault.category is UserWarning
+    )
     if not edf.is_continuous:
         raise InputError("it is a discontinuous EDF+ file. Export each part as its own file.")
 
@@ -101,7 +110,7 @@ def _open_edf(path: Path) -> MonitorFile:
         return _evenly_timed(signal.data, signal.sampling_frequency)
 
     return MonitorFile(
-        [Channel(s.label, s.physical_dimension, partial(load, s)) for s in edf.signals]
+        [Channel(s.label, s.physical_dimension, partial(load, s)) for s in edf.signals], notes=notes
     )
 
 

@@ -79,22 +79,32 @@ def _earlier_outputs(folder: Path) -> list[str]:
     """The names that physiostat has written in `folder`, by its summary there."""
     try:
         summary = json.loads((folder / SUMMARY).read_bytes())
-        return [SUMMARY, *summary["files"]] if "physiostat" in summary else []
+        return (
+            [SUMMARY, *summary["files"], *summary["earlier_files"]]
+            if "physiostat" in summary
+            else []
+        )
     except (OSError, ValueError, KeyError, TypeError):
         return []
 
 
 def check_destination(folder: Path, names: Iterable[str], inputs: Iterable[Path] = ()) -> None:
     """Refuse to replace an input, or a file that physiostat did not write."""
-    if folder.exists() and not folder.is_dir():
+    if os.path.lexists(folder) and not os.path.isdir(folder):  # noqa: PTH112
         raise InputError(f"--out {folder} is a file; it must be a folder.")
     ours = _earlier_outputs(folder)
     sources = [part for path in inputs for part in (path.resolve(), *path.resolve().parents)]
-    for target in (folder / name for name in names if (folder / name).exists()):
+    for target in (folder / name for name in names if os.path.lexists(folder / name)):
         if any(source.exists() and target.samefile(source) for source in sources):
             raise InputError(f"Writing {target} would replace an input. Choose another --out.")
         if target.name not in ours:
             raise InputError(f"{target} exists and is not an earlier result. Choose another --out.")
+
+
+def _copy_additions(old: Path, new: Path) -> None:
+    """What the user has put in a folder of ours stays when that folder is replaced."""
+    ours = [path.name for path in new.iterdir()]
+    shutil.copytree(old, new, dirs_exist_ok=True, ignore=lambda at, _: ours * (Path(at) == old))
 
 
 def write_results(
@@ -108,7 +118,9 @@ def write_results(
     earlier = set(_earlier_outputs(folder)) - {SUMMARY}
     stale_report = REPORT in earlier and REPORT not in files
     kept = {name for name in earlier - {REPORT} if (folder / name).exists()}
-    listing = json_text({**summary, "files": sorted({*files, *kept})})
+    listing = json_text(
+        {**summary, "files": sorted(files), "earlier_files": sorted(kept - set(files))}
+    )
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
@@ -117,6 +129,7 @@ def write_results(
                 _write(Path(staging, name), content)
             for name in staged:
                 if (folder / name).is_dir():
+                    _copy_additions(folder / name, Path(staging, name))
                     shutil.move(folder / name, Path(staging, f"{name}.old"))
                 Path(staging, name).replace(folder / name)
         if stale_report:

@@ -59,8 +59,13 @@ class Recording:
 
     def offset_from(self, other: "Recording") -> float:
         """What to add to these times to put them on the clock of `other`."""
-        if self.origin_s is None or other.origin_s is None:
+        if self.origin_s is None:
             return 0.0
+        if other.origin_s is None:
+            raise InputError(
+                "One file's times are dates and the main recording's are not, so they cannot be "
+                "lined up. Give both as dates, or both as seconds."
+            )
         return self.origin_s - other.origin_s
 
 
@@ -119,16 +124,35 @@ def _in_time_order(
             "recordings (see --by)?"
         )
     provenance = provenance.leaving_out("a repeated row", frame.height - distinct.height)
+    _refuse_stacked(distinct, groups, name)
     first_seen = [pl.int_range(pl.len()).alias("__row")]
     order = pl.col("__row").min().over(groups) if groups else pl.lit(0)
     ordered = distinct.with_columns(first_seen).with_columns(order.alias("__row"))
     return ordered.sort("__row", TIME.name).drop("__row"), provenance
 
 
+def _refuse_stacked(frame: pl.DataFrame, groups: list[str], name: str) -> None:
+    """Long runs of rising time that overlap are several recordings, not one out of order."""
+    group = pl.struct(groups).rank("dense") if groups else pl.lit(0)
+    rows = frame.select(TIME.name, group=group).sort("group", maintain_order=True)
+    rows = rows.with_columns(
+        run=((pl.col(TIME.name).diff() < 0) | (pl.col("group").diff() != 0))
+        .fill_null(True)
+        .cum_sum()
+    )
+    runs = rows["run"][-1]
+    switches = (rows.sort("group", TIME.name)["run"].diff() != 0).sum()
+    if rows.height >= 10 * runs and switches > 4 * runs:
+        raise InputError(
+            f"{name}: time starts again and runs over the same span, as if the file held several "
+            "recordings. Name the columns that tell them apart with --by."
+        )
+
+
 def _read_monitor_file(path: Path, declared: Sequence[Column], chosen: dict[str, str]) -> Recording:
     check_choices(declared, chosen)
     monitor = open_monitor_file(path)
-    signals, provenance = {}, Provenance(inputs=(path,))
+    signals, provenance = {}, Provenance(inputs=(path,), notes=monitor.notes)
     for column in declared:
         if match := _find_channel(monitor.channels, column, chosen.get(column.name)):
             time_s, samples = monitor.channels[match.position].load()
@@ -137,7 +161,9 @@ def _read_monitor_file(path: Path, declared: Sequence[Column], chosen: dict[str,
             except InputError as error:
                 raise InputError(f"channel {match.header!r}: {error}") from None
             samples = values.series.to_numpy(writable=True)
-            samples[(samples < column.plausible[0]) | (samples > column.plausible[1])] = np.nan
+            outside = (samples < column.plausible[0]) | (samples > column.plausible[1])
+            samples[outside] = np.nan
+            provenance = provenance.leaving_out(f"{column.name} implausible", int(outside.sum()))
             signals[column.name] = Signal(time_s, samples)
             provenance = provenance.noting(*filter(None, [values.note]))
     return Recording(signals, provenance, None, monitor.origin_s)

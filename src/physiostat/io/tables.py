@@ -147,7 +147,7 @@ def _data_rows(layout: Layout, matches: Sequence[Match]) -> tuple[pl.DataFrame, 
         else pl.col(n).is_null()
         for n in names
     )
-    rules = {"a line of text, not data": pl.col(SHORT) & ~blank}
+    rules = {"a line of text, not data": pl.col(SHORT)}
     if set(headers) <= set(text):
         units = layout.grid.head[layout.first_row - 1] + [""] * len(layout.headers)
         rules["a repeated header"] = (

@@ -61,9 +61,12 @@ def parse_clock(text: pl.Series, named_unit: str, in_minutes: bool) -> pl.Series
 def past_midnight(seconds: pl.Expr) -> pl.Expr:
     """Times of day in order of recording, made to run on across midnight."""
     jump = seconds.forward_fill().diff().fill_null(0)
-    days = (jump < -DAY_S / 2).cast(pl.Int64) - (jump > DAY_S / 2).cast(pl.Int64)
+    days = (jump < -DAY_S / 2).cast(pl.Int64) - (jump > 0.9 * DAY_S).cast(pl.Int64)
     turns = pl.when(seconds.max() < DAY_S).then(days.cum_sum()).otherwise(0)
-    return seconds + DAY_S * (turns - turns.min())
+    # A spreadsheet's mm:ss drops the hour: time only ever falls from about 59:59 to about 0:00.
+    drops_hours = (seconds.max() < 3600) & ((jump >= 0) | (jump < -3540)).all()
+    hours = pl.when(drops_hours).then((jump < 0).cum_sum()).otherwise(0)
+    return seconds + DAY_S * (turns - turns.min()) + 3600 * hours
 
 
 def parse_dates(text: pl.Series, order: str, only_differences_matter: bool) -> pl.Series:

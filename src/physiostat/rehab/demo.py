@@ -12,8 +12,8 @@ from physiostat.result import Result
 def run(seed: int) -> Iterator[tuple[str, Result]]:
     cohort = simulate(patients=14, seed=seed)
     yield "simulate", cohort
-    fitted = fit(cohort.breaths, compare=True, seed=seed)
+    fitted = fit(cohort.data, compare=True, seed=seed)
     yield "fit", fitted
-    yield "validate", validate(cohort.breaths, seed=seed)
+    yield "validate", validate(cohort.data, seed=seed)
     newcomer = simulate(patients=1, sessions=1, seed=seed + 1)
-    yield "predict", predict(fitted, newcomer.breaths, calibrate_s=180)
+    yield "predict", predict(fitted, newcomer.data, calibrate_s=180)

@@ -45,21 +45,21 @@ _COUGHS_BY_QUALITY = np.array([0.5, 1.0, 2.5])
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class SimulatedCohort(Result):
-    """`breaths` is ready for `fit`; `truth` holds the parameters that made it."""
+    """`data` is ready for `fit`; `truth` holds the parameters that made it."""
 
     title = "Simulated rehabilitation cohort"
-    breaths: pl.DataFrame
+    data: pl.DataFrame
     truth: Mapping[str, float]
 
     def tables(self) -> dict[str, pl.DataFrame]:
-        return {"breaths": self.breaths}
+        return {"breaths": self.data}
 
     def _counts(self) -> dict[str, int]:
         return {
-            "patients": self.breaths["patient"].n_unique(),
-            "sessions": self.breaths.n_unique(SESSION),
-            "breaths": len(self.breaths),
-            "coughs": int(self.breaths["cough"].sum()),
+            "patients": self.data["patient"].n_unique(),
+            "sessions": self.data.n_unique(SESSION),
+            "breaths": len(self.data),
+            "coughs": int(self.data["cough"].sum()),
         }
 
     def _findings(self) -> dict[str, Any]:
@@ -69,7 +69,7 @@ class SimulatedCohort(Result):
         return [", ".join(f"{count:,} {name}" for name, count in self._counts().items())]
 
     def _figure(self) -> "Figure":
-        return figures.raw_session(self.breaths.filter(pl.col("session") == pl.first("session")))
+        return figures.raw_session(self.data.filter(pl.col("session") == pl.first("session")))
 
     def _sections(self) -> list[Section]:
         truth = {
@@ -206,4 +206,4 @@ def simulate(
         "cough",
         simulated=True,
     )
-    return SimulatedCohort(breaths=table, truth=true, provenance=Provenance(simulated=True))
+    return SimulatedCohort(data=table, truth=true, provenance=Provenance(simulated=True))

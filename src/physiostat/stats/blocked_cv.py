@@ -58,7 +58,7 @@ def permutation_importance(
         for fold, coef in enumerate(_training_coefs(fold_grams(grams, fold_of_block))):
             # Rows: the residual, then each group's part of the prediction.
             weights = np.r_[[np.r_[-coef, 1]], np.pad(membership * coef, ((0, 0), (0, 1)))]
-            members = np.flatnonzero(fold_of_block == fold)
+            members = np.flatnonzero(fold_of_block == fold).tolist()
             sums = np.hstack([weights @ blocks[member].T for member in members])
             shuffled = sums[0] + sums[1:] - sums[1:].take(rng.permutation(sums.shape[1]), axis=1)
             errors[repeat] += np.r_[sums[0] @ sums[0], np.einsum("gi,gi->g", shuffled, shuffled)]

@@ -7,14 +7,14 @@ from typing import Literal
 
 import polars as pl
 
-from physiostat.errors import InputError
+from physiostat.errors import InputError, check_range
 from physiostat.io.columns import Column
 from physiostat.io.grids import is_path
 from physiostat.io.monitors import is_monitor_file
 from physiostat.io.provenance import Provenance
 from physiostat.io.signals import TIME, Recording, read_channels, signal_of
 from physiostat.io.tables import Source, locate_columns, source_name
-from physiostat.waveforms.breaths import Breaths, breaths_in, read_breaths
+from physiostat.waveforms.breaths import Breaths, breath_channels, breaths_in, read_breaths
 from physiostat.waveforms.columns import ABP, BREATH_CHANNELS, INTERVALS, POSITION, PP, PPV_TABLE
 from physiostat.waveforms.ppv_result import PpvResult
 from physiostat.waveforms.track import Settings, Track, track_of_beats, track_of_pressure
@@ -50,21 +50,27 @@ def ppv(
     settings = settings_of(window_s, step_s, rr_per_min, model, preset, seed)
     if resp is not None and rr_per_min is not None:
         raise InputError("Give either --resp or --rr, not both.")
+    for name, bound_s in (("start", start_s), ("end", end_s)):
+        check_range(name, bound_s or 0, -1e12, 1e12)
     if start_s is not None and end_s is not None and not start_s < end_s:
         raise InputError(f"start is {start_s:g} and end is {end_s:g}; start must come first.")
-    by, chosen = [by] if isinstance(by, str) else list(by), dict(columns or {})
-    for_resp = {
-        name: chosen.pop(name) for name in _BREATH_NAMES if resp is not None and name in chosen
-    }
+    by, chosen = list(dict.fromkeys([by] if isinstance(by, str) else by)), dict(columns or {})
+    for_resp = {name: chosen[name] for name in (TIME.name, *_BREATH_NAMES) if name in chosen}
+    if resp is not None:
+        chosen = {name: choice for name, choice in chosen.items() if name not in _BREATH_NAMES}
     recording = _read(source, by, chosen, with_breaths=resp is None and rr_per_min is None)
     breaths = None if resp is None else read_breaths(resp, recording, for_resp)
     provenance = recording.provenance + (breaths.provenance if breaths else Provenance())
 
     keys, tracks, spans = [], [], []
     for key, part in _parts(recording, by):
-        track, left_out = _track(
-            part, breaths, settings, named_breaths=bool(set(chosen) & set(_BREATH_NAMES))
-        )
+        try:
+            track, left_out = _track(
+                part, breaths, settings, bool(set(chosen) & set(_BREATH_NAMES))
+            )
+        except InputError as error:
+            where = "".join(f"{name} {value}: " for name, value in zip(by, key, strict=True))
+            raise InputError(f"{where}{error}") from None
         provenance += left_out
         first_s, last_s = track.extent_s
         from_s = first_s if start_s is None else max(start_s, first_s)
@@ -111,16 +117,20 @@ def settings_of(
 
 
 def _read(source: Source, by: list[str], chosen: dict[str, str], with_breaths: bool) -> Recording:
-    if reserved := {TIME.name, "status", "ppv_pct", *(column.name for column in PPV_TABLE)} & set(
-        by
-    ):
+    if reserved := set(by) & {
+        TIME.name,
+        "status",
+        "model",
+        "ppv_pct",
+        *(c.name for c in PPV_TABLE),
+    }:
         raise InputError(
-            f"--by names {reserved.pop()!r}; it must name columns that tell recordings apart."
+            f"--by names {reserved.pop()!r}, a column of the analysis itself. Rename it."
         )
     monitor = is_path(source) and is_monitor_file(Path(str(source)))
-    declared = [ABP, *BREATH_CHANNELS] if monitor else list(PPV_TABLE)
-    if not with_breaths:
-        declared = [c for c in declared if c not in (*BREATH_CHANNELS, POSITION)]
+    declared = [ABP] if monitor else [c for c in PPV_TABLE if c not in (*BREATH_CHANNELS, POSITION)]
+    if with_breaths:
+        declared += breath_channels(chosen) + [POSITION] * (not monitor)
     if PP.name in chosen:
         declared = [column for column in declared if column.name != ABP.name]
     recording = read_channels(
@@ -152,7 +162,12 @@ def _track(
     part: Recording, breaths: Breaths | None, settings: Settings, named_breaths: bool
 ) -> tuple[Track, Provenance]:
     guessed = breaths is None and not named_breaths
-    if ABP.name in part.signals:
+    rows_are_beats = (
+        part.table is not None
+        and PP.name in part.table
+        and bool((part.table[TIME.name].diff() > 0.2).mode().all())
+    )
+    if ABP.name in part.signals and not rows_are_beats:
         breaths = breaths or breaths_in(part.signals)
         return track_of_pressure(part.signals[ABP.name], breaths, settings, guessed), Provenance()
     assert part.table is not None

@@ -140,14 +140,15 @@ def _measure(
     blur = int(0.0039 * rate_hz)  # None at monitors' 125 Hz; faster signals carry more noise.
     troughs = np.empty(len(upstrokes), np.int64)
     for k, middle in enumerate(upstrokes):
-        trough = middle
+        trough = int(middle)
         for i in range(middle, max(middle - round(0.16 * rate_hz), 0) - 1, -1):
             if _level(values, i, blur) < _level(values, trough, blur):
                 trough = i
         troughs[k] = trough
     beats = np.empty((len(upstrokes), 4))
-    for k, trough in enumerate(troughs):
-        end = troughs[k + 1] if k + 1 < len(troughs) else len(values) - 1
+    for k in range(len(troughs)):
+        trough = int(troughs[k])
+        end = int(troughs[k + 1]) if k + 1 < len(troughs) else len(values) - 1
         peak = trough
         for i in range(trough, min(end, trough + round(0.4 * rate_hz)) + 1):
             if _level(values, i, blur) > _level(values, peak, blur):

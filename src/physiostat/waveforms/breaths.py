@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from physiostat.errors import InputError
+from physiostat.io.columns import Column
+from physiostat.io.grids import is_path
+from physiostat.io.monitors import is_monitor_file
 from physiostat.io.provenance import Provenance
 from physiostat.io.signals import TIME, Recording, Signal, read_channels
 from physiostat.io.tables import Source, locate_columns, source_name
@@ -33,6 +37,11 @@ class Breaths:
         return (time_s - edges[index]) / length_s, length_s
 
 
+def breath_channels(chosen: Mapping[str, str]) -> list[Column]:
+    """The respiratory channels to look for: only those that the user named, if any."""
+    return [column for column in BREATH_CHANNELS if column.name in chosen] or list(BREATH_CHANNELS)
+
+
 def breaths_in(signals: Mapping[str, Signal]) -> Breaths | None:
     """From the best respiratory channel among `signals` that shows breaths, if any is there."""
     found = None
@@ -49,7 +58,9 @@ def read_breaths(
     """From a respiratory signal or a list of inspiration times, on the clock of `main`."""
     if isinstance(source, np.ndarray | list | tuple):
         source = {TIME.name: source}
-    recording = read_channels(source, BREATH_CHANNELS, columns)
+    if columns and TIME.name in columns and not _has_header(source, columns[TIME.name]):
+        columns = {name: choice for name, choice in columns.items() if name != TIME.name}
+    recording = read_channels(source, breath_channels(columns or {}), columns)
     breaths = breaths_in(recording.signals)
     if breaths is None and recording.table is not None:
         breaths = Breaths(recording.table[TIME.name].to_numpy(), "inspiration times")
@@ -67,6 +78,12 @@ def read_breaths(
         )
     start_s = breaths.start_s + recording.offset_from(main)
     return Breaths(start_s, breaths.source, recording.provenance)
+
+
+def _has_header(source: Source, choice: str) -> bool:
+    """Whether a time column chosen for the main file is in this one too."""
+    is_table = not (is_path(source) and is_monitor_file(Path(str(source))))
+    return is_table and choice.partition(":")[0] in locate_columns(source)[0]
 
 
 def find_inspirations(signal: Signal, channel: str) -> np.ndarray:

@@ -4,8 +4,10 @@ import hashlib
 import io
 import json
 import os
+import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".parquet", *MONITOR_SUFFIXES)
 RECORDINGS = "recordings"
+_QUOTED = r"""(?<!\w)['"].*['"]"""
 _DONE = "done.json"
 
 
@@ -39,7 +42,7 @@ class _Outcome:
 
     windows: pl.DataFrame | None = None
     error: str | None = None
-    simulated: bool = False
+    provenance: Provenance = Provenance()
     result_files: dict[str, Any] | None = None
 
 
@@ -157,7 +160,7 @@ def ppv_cohort(
         task, [paths[name] for name in pending], label="Recordings", jobs=jobs, scheduler=scheduler
     )
     for name, outcome in zip(pending, results, strict=True):
-        outcomes[name] = _Outcome(outcome.windows, outcome.error, outcome.simulated)
+        outcomes[name] = replace(outcome, result_files=None)
         if folder and outcome.result_files:
             _keep(folder / homes[name], outcome, keys[name])
     read = {name: windows for name in paths if (windows := outcomes[name].windows) is not None}
@@ -184,9 +187,19 @@ def ppv_cohort(
         files=files,
         reports={name: f"{homes[name]}/{REPORT}" for name in read if folder and report},
         resumed=resumed,
-        provenance=Provenance(
-            tuple(paths.values()), simulated=any(o.simulated for o in outcomes.values())
-        ),
+        provenance=_pooled(paths, outcomes),
+    )
+
+
+def _pooled(paths: dict[str, Path], outcomes: dict[str, _Outcome]) -> Provenance:
+    parts = {name: outcomes[name].provenance for name in paths}
+    notes = [f"{name}: {note}" for name, part in parts.items() for note in part.notes]
+    more = [f"{len(notes) - 20} more notes are in the files' own summaries."] * (len(notes) > 20)
+    return Provenance(
+        tuple(paths.values()),
+        dict(sum((Counter(part.left_out) for part in parts.values()), Counter())),
+        (*notes[:20], *more),
+        any(part.simulated for part in parts.values()),
     )
 
 
@@ -203,11 +216,12 @@ def _recordings(sources: Sequence[str | os.PathLike[str]], out: Path | None) -> 
             p for p in source.rglob("*") if p.suffix.lower() in _SUFFIXES and p.is_file()
         )
         segments = {segment for path in inside for segment in segment_headers(path)}
-        results = None if out is None else out.resolve()
+        results = {p.parent for p in inside if p.name == "windows.csv"} - {source}
+        results |= set() if out is None else {out.resolve()}
         paths += [
             p
             for p in inside
-            if p not in segments and results not in p.parents and not p.name.startswith(".")
+            if p not in segments and results.isdisjoint(p.parents) and not p.name.startswith(".")
         ]
     if not paths:
         raise InputError(f"No recording was found. Looked for: {', '.join(_SUFFIXES)}.")
@@ -230,14 +244,17 @@ def _analyse(path: Path, options: dict[str, Any], keep_files: bool, report: bool
     try:
         result = ppv(path, jobs=1, **options)
     except InputError as error:
-        named = str(error).startswith(path.name)
-        return _Outcome(error=str(error) if named else f"{path.name}: {error}")
+        # A message may quote the file's title cells, and so a patient's name; this one is saved.
+        message, quoted = re.subn(_QUOTED, "…", str(error).removeprefix(f"{path.name}: "))
+        return _Outcome(
+            error=f"{path.name}: {message}" + " Run it alone to see more." * bool(quoted)
+        )
     files = (
         {**result.files_to_save(report), "summary.json": json_text(result.summary())}
         if keep_files
         else None
     )
-    return _Outcome(result.windows, None, result.provenance.simulated, files)
+    return _Outcome(result.windows, None, replace(result.provenance, inputs=()), files)
 
 
 def _keep(home: Path, outcome: _Outcome, key: str) -> None:
@@ -247,7 +264,7 @@ def _keep(home: Path, outcome: _Outcome, key: str) -> None:
         (home / name).unlink(missing_ok=True)
     exact = io.BytesIO()
     outcome.windows.write_parquet(exact)
-    marker = json_text({"key": key, "simulated": outcome.simulated})
+    marker = json_text({"key": key, "provenance": outcome.provenance})
     for name, content in {
         **outcome.result_files,
         "windows.parquet": exact.getvalue(),
@@ -262,7 +279,9 @@ def _earlier_outcome(home: Path, key: str) -> _Outcome | None:
         if marker["key"] != key:
             return None
         return _Outcome(
-            pl.read_parquet((home / "windows.parquet").read_bytes()), None, marker["simulated"]
+            pl.read_parquet((home / "windows.parquet").read_bytes()),
+            None,
+            Provenance(**marker["provenance"]),
         )
-    except (OSError, ValueError, KeyError, pl.exceptions.PolarsError):
+    except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError):
         return None

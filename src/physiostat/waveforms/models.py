@@ -39,6 +39,7 @@ def default_with_draws(series: Series, seed: int) -> PulseFit:
 def fit_published(series: Series, intervals_s: np.ndarray | None, seed: int) -> PulseFit:
     """Enevoldsen's model or, given the two preceding intervals (beats, 2), Wyffels'."""
     from physiostat.stats.gam.fit import fit_gam
+    from physiostat.stats.gam.gcv import gcv_residuals
     from physiostat.stats.gam.terms import Cubic, Cyclic, Term
 
     data = {"position": series.position, "time_s": series.time_s}
@@ -46,7 +47,7 @@ def fit_published(series: Series, intervals_s: np.ndarray | None, seed: int) -> 
     if intervals_s is not None:
         terms = [Cyclic("position", 4), Cubic("time_s", 5, shrink=True)]
         for name, interval_s in zip(("rr0", "rr1"), intervals_s.T, strict=True):
-            data[name] = interval_s - fit_gam(data, interval_s, [Cubic("position")]).predict(data)
+            data[name] = gcv_residuals(series.position, interval_s)
             terms.append(Cubic(name, 10, shrink=True))
     fit = fit_gam(data, series.y, terms)
     circle = {"position": CURVE_POSITIONS}

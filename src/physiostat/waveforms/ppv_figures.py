@@ -77,6 +77,9 @@ def whole_recording(windows: Sequence[Window], table: pl.DataFrame) -> "Figure":
                 label=label,
             )
     axes[-2].set(title="Pulse pressure", ylabel="mmHg")
+    if in_use.any():  # A flush must not flatten the beats that count.
+        least, most = np.quantile(beats["pp_mmHg"].filter(in_use), [0, 1])
+        axes[-2].set_ylim(least - 0.3 * (most - least) - 1, most + 0.3 * (most - least) + 1)
     _trend(axes[-1], table, seconds)
     axes[-1].set(
         xlabel=f"Time ({unit})", xlim=(start_s / seconds, max(end_s, start_s + 1) / seconds)
@@ -84,7 +87,7 @@ def whole_recording(windows: Sequence[Window], table: pl.DataFrame) -> "Figure":
     spans = [(first / seconds, (last - first) / seconds) for first, last in _untrusted(windows)]
     for panel in axes:
         if spans:
-            label = "No PPV" if panel is axes[-1] else None
+            label = "No PPV" if panel is axes[-1] else "_nolegend_"
             panel.broken_barh(
                 spans,
                 (0, 1),

@@ -44,7 +44,12 @@ def breathing_frequency(
     if evidence[best] - evidence[rivals].max() < _LEAST_LEAD:
         return AMBIGUOUS_RATE
     fine_hz = frequencies_hz[best] + step_hz * np.linspace(-1, 1, 17)
-    return float(fine_hz[_pooled(votes(fine_hz, 3)).argmax()])
+    fine = _pooled(votes(fine_hz, 3))
+    # Breathing outside the range shows inside it as a harmonic, a subharmonic or their alias.
+    outside_hz = np.append(np.arange(SLOWEST_HZ / 2, SLOWEST_HZ, step_hz), 2 * fine_hz)
+    if _pooled(votes(outside_hz, 3)).max() > fine.max() + _LEAST_LEAD:
+        return AMBIGUOUS_RATE
+    return float(fine_hz[fine.argmax()])
 
 
 def _pooled(votes: list[np.ndarray]) -> np.ndarray:

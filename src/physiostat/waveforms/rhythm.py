@@ -44,7 +44,7 @@ def is_irregular(intervals_s: np.ndarray) -> bool:
     """Whether many intervals differ from the last, as in fibrillation, not a few ectopics."""
     changes = np.abs(np.diff(np.log(intervals_s)))
     changes = changes[np.isfinite(changes)]
-    return len(changes) >= 8 and np.count_nonzero(changes > 0.09) > 0.4 * len(changes)
+    return len(changes) >= 8 and int(np.count_nonzero(changes > 0.09)) > 0.4 * len(changes)
 
 
 def filling_terms(rr0_s: np.ndarray, rr1_s: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from physiostat.waveforms.breaths import Breaths
 from physiostat.waveforms.rhythm import mark_ectopics, with_intervals
 
 SINUS, AF = "sinus", "af"
+FROM_TABLE, FROM_PRESSURE = "the table", "the pressure"
 
 
 @dataclass(frozen=True)
@@ -103,4 +104,4 @@ def _with_positions(
     if breaths is not None:
         positions, lengths_s = map(pl.Series, breaths.locate(beats["time_s"].to_numpy()))
         return beats.with_columns(resp_pos=positions, breath_s=lengths_s), breaths.source
-    return beats, "the table" if "resp_pos" in beats else "the pressure"
+    return beats, FROM_TABLE if "resp_pos" in beats else FROM_PRESSURE

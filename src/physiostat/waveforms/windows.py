@@ -18,11 +18,12 @@ from physiostat.waveforms.classic import classic_ppv
 from physiostat.waveforms.models import PulseFit, default_with_draws, fit_default, fit_published
 from physiostat.waveforms.rate import LONGEST_WINDOW_S, breathing_frequency
 from physiostat.waveforms.rhythm import EARLY, filling_terms, is_irregular
-from physiostat.waveforms.track import AF, SINUS, Settings, Track
+from physiostat.waveforms.track import AF, FROM_PRESSURE, FROM_TABLE, SINUS, Settings, Track
 
 MAX_WINDOWS = 200_000
 _FEWEST_BEATS = {SINUS: 12, AF: 20}
 TOO_UNCERTAIN = "too uncertain"
+_CHECKED_S = 60.0
 _TOO_FEW = "too few beats"
 _NO_ESTIMATE = Estimate(math.nan, math.nan, math.nan)
 
@@ -111,7 +112,7 @@ def analyse_windows(
         refit = []
         for index, fit in zip(pending, fits, strict=True):
             screened = None if last_round else _without_outliers(windows[index], fit)
-            windows[index] = screened or _judged(windows[index], fit)
+            windows[index] = screened or _judged(windows[index], fit, settings)
             refit += [index] if screened and screened.status == OK else []
         pending = refit
     return windows
@@ -174,14 +175,18 @@ def _place_in_breath(window: Window) -> Window:
             f"The breathing rate can be found from the pressure only in windows of up to "
             f"{LONGEST_WINDOW_S:.0f} s. Shorten --window, or give --resp or --rr."
         )
-    series = window.series()
+    return _with_found_rate(window)
+
+
+def _with_found_rate(window: Window) -> Window:
+    track, series = window.track, window.series()
     diastolic = window.column("dia_mmHg") if "dia_mmHg" in track.numbers else None
     frequency_hz = breathing_frequency(series, diastolic, track.pressure)
     if isinstance(frequency_hz, str):
         return replace(window, status=frequency_hz)
     position = (series.time_s - window.start_s) * frequency_hz % 1
     return _if_enough_breaths(
-        replace(window, position=position, breath_s=1 / frequency_hz, breaths_from="the pressure")
+        replace(window, position=position, breath_s=1 / frequency_hz, breaths_from=FROM_PRESSURE)
     )
 
 
@@ -233,8 +238,29 @@ def _without_outliers(window: Window, fit: PulseFit) -> Window | None:
     )
 
 
-def _judged(window: Window, fit: PulseFit) -> Window:
+def _misses_the_breath(window: Window, fit: PulseFit, settings: Settings) -> bool:
+    """Whether the pressure's own rhythm shows a PPV that the given breaths rule out.
+
+    A wrong rate or clock spreads the respiratory swing over the residuals, and PPV falls.
+    """
+    if window.breaths_from in (FROM_PRESSURE, FROM_TABLE):
+        return False
+    if fit.parts.residuals.var() < 0.5 * fit.parts.cycle.var():
+        return False
+    early = window.used[window.column("time_s") < window.start_s + _CHECKED_S]
+    if len(early) < _FEWEST_BEATS[window.model]:
+        return False
+    own = _with_found_rate(replace(window, used=early))
+    return (
+        own.status == OK
+        and fit_default([own.series()], settings.seed, 1)[0].ppv_pct.low > fit.ppv_pct.high
+    )
+
+
+def _judged(window: Window, fit: PulseFit, settings: Settings) -> Window:
     ppv_pct = fit.ppv_pct
+    if _misses_the_breath(window, fit, settings):
+        return replace(window, status="breaths do not match the pressure")
     if np.ptp(fit.parts.trend) > 0.35 * fit.parts.level:
         return replace(window, status="unstable pulse pressure")
     if not ppv_pct.high - ppv_pct.low <= max(10.0, 0.75 * ppv_pct.estimate):

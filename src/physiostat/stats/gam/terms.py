@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import reduce
 
 import numpy as np
 
@@ -309,7 +308,7 @@ class Interaction(_Smooth):
             if diagonal.any():
                 factors = [np.ones(other.free.shape[1]) for other in margins]
                 factors[axis] = diagonal / np.linalg.norm(margin.free.T @ penalty @ margin.free, 1)
-                penalties.append(design_norm * reduce(np.kron, factors))
+                penalties.append(design_norm * np.kron(factors[0], factors[1]))
         size = transforms[0].shape[1] * transforms[1].shape[1]
         bases = tuple(margin.margin for margin in margins)
         return Block(self.name, bases, tuple(transforms), np.reshape(penalties, (-1, size)))

@@ -11,7 +11,7 @@ from physiostat.io.limits import check_limit
 from physiostat.io.provenance import Provenance
 from physiostat.io.signals import TIME, Recording, Signal, read_channels
 from physiostat.io.tables import Source, locate_columns, source_name
-from physiostat.waveforms.breaths import Breaths, breaths_in, read_breaths
+from physiostat.waveforms.breaths import Breaths, breath_channels, breaths_in, read_breaths
 from physiostat.waveforms.columns import ABP, BREATH_CHANNELS, CVP, ECG
 from physiostat.waveforms.venous.qrs import find_qrs
 
@@ -59,7 +59,7 @@ def read_inputs(
     else:
         elsewhere |= heart
     if resp is None and wants_breaths:
-        channels += BREATH_CHANNELS
+        channels += breath_channels(lungs)
     else:
         elsewhere |= lungs
     main = _read_main(source, channels, {k: v for k, v in columns.items() if k not in elsewhere})
