@@ -32,7 +32,7 @@ CASES = [
     ("fluids-challenge", "patients", 100, lambda n: fluids.simulate(patients=n, seed=11).data, {}),
     ("rehab-fit", "patients", 10, lambda n: rehab.simulate(patients=n, seed=11).data, {}),
     ("perfusion-fit", "operations", 100, lambda n: perfusion.simulate(n, seed=11).data, {}),
-    ("risk-develop", "patients", 1000, lambda n: risk.simulate(n, seed=11).cohort, RISK_OPTIONS),
+    ("risk-develop", "patients", 1000, lambda n: risk.simulate(n, seed=11).data, RISK_OPTIONS),
 ]
 
 

@@ -125,7 +125,7 @@ def measure(model, patients):
 
 
 if __name__ == "__main__":
-    patients = risk.simulate(200, 1, seed=1).cohort.head(VISITORS)
+    patients = risk.simulate(200, 1, seed=1).data.head(VISITORS)
     print_table(
         [
             "model",
@@ -135,5 +135,5 @@ if __name__ == "__main__":
             f"right, of {VISITORS} at once",
             "their longest wait (s)",
         ],
-        ([label, *measure(model, patients)] for label, model in models(risk.simulate().cohort)),
+        ([label, *measure(model, patients)] for label, model in models(risk.simulate().data)),
     )

@@ -39,7 +39,7 @@ def pump(operations):
 
 
 def patients(count):
-    return risk.simulate(count, seed=SEED).cohort
+    return risk.simulate(count, seed=SEED).data
 
 
 # Task: what is counted, the usual count, its table, options, and the task whose model it takes.

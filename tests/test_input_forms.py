@@ -36,7 +36,7 @@ def pump():
 
 @cache
 def cohort():
-    return risk.simulate(400, 2).cohort
+    return risk.simulate(400, 2).data
 
 
 def kidney():

@@ -32,7 +32,7 @@ PATIENT = {
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("developed")
-    cohort = risk.simulate(2500, 2).cohort
+    cohort = risk.simulate(2500, 2).data
     options = {"algorithms": ["logistic", "lightgbm"], "trials": 1, "folds": 2, "jobs": 1}
     risk.develop(cohort, config="propofol", **options).save(folder, report=False)
     return folder

@@ -187,7 +187,7 @@ def test_perfusion_from_a_downloaded_fit_to_the_sliders(server, visit, written, 
 def test_risk_from_a_cohort_to_scores(server, visit, written, repeat):
     page = visit(server.url)
     open_task(page, "Develop a risk model")
-    cohort = risk.simulate(900, 2).cohort
+    cohort = risk.simulate(900, 2).data
     kept = ("site", "age_y", "covid19", "propofol_mg_kg_h", "hypertriglyceridaemia")
     upload(page, path := written("icu.csv", cohort.select(kept)))
     page.select_option("[name=outcome]", "hypertriglyceridaemia")
@@ -221,7 +221,7 @@ def test_bad_input_gets_the_commands_message_and_is_not_logged(server, visit, wr
 def test_visitors_are_apart_and_a_long_job_holds_up_nobody(server, visit, written):
     slow, quick = visit(server.url), visit(server.url)
     open_task(slow, "Develop a risk model")
-    upload(slow, written("ward-7.csv", risk.simulate(2000).cohort.drop("patient_id")))
+    upload(slow, written("ward-7.csv", risk.simulate(2000).data.drop("patient_id")))
     slow.select_option("[name=outcome]", "hypertriglyceridaemia")
     slow.select_option("[name=site]", "site")
     slow.get_by_label("Trials").fill("500")

@@ -33,9 +33,9 @@ def test_noise_validates_at_chance(make_table, quick):
 def test_the_simulated_cohort_comes_close_to_its_true_risks():
     simulated = risk.simulate()
     options = {"algorithms": ["logistic"], "trials": 2, "folds": 3, "jobs": 1}
-    result = risk.develop(simulated.cohort, config="propofol", sensitivity=0.8, **options)
+    result = risk.develop(simulated.data, config="propofol", sensitivity=0.8, **options)
     found = result.model.validation
-    assert simulated.cohort.shape == (3922, 18 + 4)
+    assert simulated.data.shape == (3922, 18 + 4)
     assert found["auroc"].covers(auc(simulated.true_risk, result.held.y))
     assert found["sensitivity"].estimate == pytest.approx(0.8, abs=0.04)
     assert np.abs(result.held.risk - simulated.true_risk).mean() < 0.045

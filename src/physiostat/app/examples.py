@@ -59,10 +59,10 @@ def pump_cases() -> Example:
 
 
 def risk_cohort() -> Example:
-    return {SOURCE: risk.simulate(2000).cohort}
+    return {SOURCE: risk.simulate(2000).data}
 
 
 def risk_patients() -> Example:
     options = {"config": "propofol", "algorithms": ["logistic"], "trials": 2, "folds": 3, "jobs": 1}
-    model = risk.develop(risk.simulate(2000).cohort, **options).model
-    return {MODEL: model.saved().files(), SOURCE: risk.simulate(200, 1, seed=1).cohort}
+    model = risk.develop(risk.simulate(2000).data, **options).model
+    return {MODEL: model.saved().files(), SOURCE: risk.simulate(200, 1, seed=1).data}

@@ -14,6 +14,6 @@ def run(seed: int) -> Iterator[tuple[str, Result]]:
     require_extra("risk")
     from physiostat.risk.development import develop
 
-    developed = develop(simulated.cohort, config="propofol", trials=4, folds=3, seed=seed)
+    developed = develop(simulated.data, config="propofol", trials=4, folds=3, seed=seed)
     yield "develop", developed
-    yield "predict", predict(developed.model, simulate(200, 1, seed=seed + 1).cohort)
+    yield "predict", predict(developed.model, simulate(200, 1, seed=seed + 1).data)

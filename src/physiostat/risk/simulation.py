@@ -50,18 +50,18 @@ _SOFA_CUTS = {
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class SimulatedCohort(Result):
     title = "Propofol cohort"
-    cohort: pl.DataFrame
+    data: pl.DataFrame
     true_risk: np.ndarray
 
     def tables(self) -> dict[str, pl.DataFrame]:
-        truth = self.cohort.select("patient_id", true_risk=self.true_risk)
-        return {"cohort": self.cohort, "truth": truth}
+        truth = self.data.select("patient_id", true_risk=self.true_risk)
+        return {"cohort": self.data, "truth": truth}
 
     def _other_files(self) -> dict[str, Content]:
         return {"study.toml": (READY_MADE / "propofol.toml").read_bytes()}
 
     def _findings(self) -> dict[str, Any]:
-        y = self.cohort[OUTCOME].to_numpy()
+        y = self.data[OUTCOME].to_numpy()
         return {
             "n": len(y),
             "events": y.sum(),
@@ -77,7 +77,7 @@ class SimulatedCohort(Result):
         ]
 
     def _figure(self) -> "Figure":
-        sites = self.cohort.group_by("site").agg(n=pl.len(), events=pl.col(OUTCOME).sum())
+        sites = self.data.group_by("site").agg(n=pl.len(), events=pl.col(OUTCOME).sum())
         return rates_by_site(sites.sort("site"))
 
     def _sections(self) -> list[Section]:
@@ -157,4 +157,4 @@ def simulate(patients: int = 3922, sites: int = 4, *, seed: int = 0) -> Simulate
         *(pl.when(pl.Series(rng.random(patients) >= p)).then(name) for name, p in _MISSING.items()),
         simulated=True,
     )
-    return SimulatedCohort(cohort=cohort, true_risk=risk, provenance=Provenance(simulated=True))
+    return SimulatedCohort(data=cohort, true_risk=risk, provenance=Provenance(simulated=True))

@@ -55,7 +55,7 @@ def test_a_budget_is_checked_before_any_work(cli, tmp_path, option, message):
 
 
 def test_one_seed_repeats_the_model_but_not_the_saved_background(cli, tmp_path):
-    cohort = risk.simulate(600, 1).cohort
+    cohort = risk.simulate(600, 1).data
     cohort.write_csv(tmp_path / "cohort.csv")
     command = (
         "risk develop {} --outcome hypertriglyceridaemia --features age_y,bmi_kg_m2 "
