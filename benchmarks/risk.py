@@ -1,8 +1,8 @@
 """Time and memory of `risk develop`, and its cost against the protocol written literally.
 
-    python benchmarks/risk.py                   the default run, the demo and SHAP
-    python benchmarks/risk.py default | demo | shap
-    python benchmarks/risk.py literal [PYTHON]  about a quarter of an hour, nearly all the peer's
+    python benchmarks/risk.py                   the default run and the demo
+    python benchmarks/risk.py default | demo
+    python benchmarks/risk.py literal [PYTHON]  20 minutes or so, nearly all the peer's
     python benchmarks/risk.py published         one outer fold at 200 trials × 10 folds
 
 PYTHON has the packages that risk_literal.py names.
@@ -71,36 +71,6 @@ def demo(table):
     print_table(["run", *COSTS], [["demo", *costs(cost)]])
 
 
-def first_explanation(model, table):
-    """Seconds to open a model and explain one risk, in a process that has not done so before."""
-    import time
-
-    from physiostat.io.tables import read_table
-    from physiostat.risk import open_model, shap_values
-    from physiostat.risk.columns import feature_matrix
-
-    features = open_model(model).features
-    frame = read_table(table, [f.column() for f in features], incomplete="keep").frame
-    x = feature_matrix(frame, features)[0]
-    wall, cpu = time.perf_counter(), time.process_time()
-    shap_values(open_model(model), x[0], x[1:101])
-    print(time.perf_counter() - wall, time.process_time() - cpu)
-
-
-def shap(table):
-    from physiostat.risk import develop
-    from physiostat.risk.plan import ALGORITHMS
-
-    rows = []
-    for name in ALGORITHMS:
-        out, options = table.parent / name, {"trials": 1, "folds": 2, "jobs": 1}
-        options["resume"] = table.parent / "steps"
-        develop(table, config="propofol", algorithms=[name], **options).save(out, report=False)
-        printed = time_process(sys.executable, __file__, "first_explanation", out, table).output
-        rows.append([name, *map(float, printed.split())])
-    print_table(["open, one risk and its SHAP values, 100 background rows", *COSTS[:2]], rows)
-
-
 def literal(table, python=sys.executable):
     script = Path(__file__).with_name("risk_literal.py")
     ours = time_process(sys.executable, __file__, "one_fold", table, LITERAL_TRIALS)
@@ -116,12 +86,12 @@ def published(table):
 
 
 def main(part=None, *arguments):
-    if child := {"one_fold": one_fold, "first_explanation": first_explanation}.get(part):
-        return child(*arguments)
-    parts = {run.__name__: run for run in (default, demo, shap, literal, published)}
+    if part == "one_fold":
+        return one_fold(*arguments)
+    parts = {run.__name__: run for run in (default, demo, literal, published)}
     with tempfile.TemporaryDirectory() as folder:
         time_command("risk", "simulate", "--out", folder, "--no-report")
-        for run in [parts[part]] if part else [default, demo, shap]:
+        for run in [parts[part]] if part else [default, demo]:
             run(Path(folder, "cohort.csv"), *arguments)
     return None
 
