@@ -6,10 +6,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
+from physiostat.risk.dataset import read_dataset
 from physiostat.risk.folds import Sample, stratified_folds
 from physiostat.risk.plan import Plan
-from physiostat.risk.screening import gives_outcome_away
+from physiostat.risk.screening import gives_outcome_away, screen
 from physiostat.risk.selection import boruta, lasso, select_features
+from physiostat.risk.study import Study
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(800, 8))
@@ -80,3 +82,12 @@ def test_folds_keep_patients_whole_and_share_out_events(seed, folds):
     fold = stratified_folds(Sample(X, Y, patient, np.zeros(8), patient), folds, seed)
     assert len(set(zip(patient, fold, strict=True))) == len(set(patient))
     assert np.ptp([len(set(patient[(fold == k) & (Y == 1)])) for k in range(folds)]) <= 1
+
+
+def test_eicus_discharge_status_gives_death_away_but_a_severity_score_does_not(shared):
+    names = ["unitdischargestatus", "unitdischargelocation", "apachescore", "motor"]
+    study = Study(
+        outcome="hospitaldischargestatus", event=["Expired"], features=dict.fromkeys(names, {})
+    )
+    sample = read_dataset(shared / "risk" / "eicu_demo" / "eicu_demo.csv.gz", study).sample
+    assert screen(sample, 0.5) == ["gives the outcome away"] * 2 + [""] * 2

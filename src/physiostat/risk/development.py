@@ -215,9 +215,10 @@ def _conclude(
         (fold, [s.name for s in splits[:-1]]) if single else (sample.site, data.site_names)
     )
     sites = score_sites(held, site, names)
+    outcome = " = ".join(filter(None, [data.study.outcome, " or ".join(data.study.event)]))
     model = RiskModel(
-        title=data.study.title or f"Risk of {data.study.outcome}",
-        outcome=data.study.outcome_label or data.study.outcome,
+        title=data.study.title or f"Risk of {outcome}",
+        outcome=data.study.outcome_label or outcome,
         features=tuple(data.features[j] for j in final.selection.kept),
         pipeline=final.pipeline,
         rows=len(sample.y),

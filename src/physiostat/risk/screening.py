@@ -22,19 +22,22 @@ def _groups(values: np.ndarray, is_category: bool) -> np.ndarray:
 def gives_outcome_away(values: np.ndarray, y: np.ndarray, is_category: bool) -> bool:
     """Whether it alone has an AUROC over 0.95, or has values that all but fix the rarer outcome.
 
-    The second needs 98% of their rows to have that outcome, and a third of all who have it.
+    The second needs 90% of their rows to have that outcome, at 50 times its usual odds, and
+    those to be a third of all who have it.
     """
     rare = y if y.mean() <= 0.5 else 1 - y
+    odds = 50 * rare.mean() / (1 - rare.mean())
+    pure = max(0.9, odds / (1 + odds))
     group = _groups(values, is_category)
     sizes, events = np.bincount(group), np.bincount(group, rare)
     large = sizes >= SMALLEST_GROUP
     rates = np.where(large, events / sizes, rare.mean())
-    certain = events[large & (rates >= 0.98)].sum()
+    certain = events[large & (rates >= pure)].sum()
     # A strong measurement also has pure bands at its extreme, so this is for few values only.
     if len(sizes) > 10 and not is_category:
-        certain = rare[np.isnan(values)].sum() * (rates[-1] >= 0.98)
+        certain = rare[np.isnan(values)].sum() * (rates[-1] >= pure)
     present = ~np.isnan(values)
-    if present.sum() >= SMALLEST_GROUP and rare[present].mean() >= 0.98:
+    if present.sum() >= SMALLEST_GROUP and rare[present].mean() >= pure:
         certain = rare[present].sum()
     if certain >= rare.sum() / 3:
         return True
