@@ -44,7 +44,7 @@ FORMS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "Windows-1252": DANISH.encode("cp1252"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "titles and empty rows": "Export\nTime:,10:30\n\n" + CLEAN.replace("\nS", "\n,,\n\nS") + "\n\n",
     "case and spaces": CLEAN.replace(
         "patient,time_s,vt_l", " ID , TIME (S),Tidal Volume [L] "
@@ -135,7 +135,7 @@ def test_kept_rows_say_what_was_blanked(read):
         ("1,2\n3,4\n", [TIME], "no header row"),
         ("time_s\n", [TIME], "no rows"),
         ("", [TIME], "empty"),
-        (gzip.compress(CLEAN.encode())[:-12], [TIME], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], [TIME], "cut short"),
         (b"PK\x03\x04 not a workbook", [TIME], "damaged"),
         (b"PAR1 not a table", [TIME], "damaged"),
     ],
