@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 _EXTRAS = {
     "bayes": ("numpyro",),
-    "risk": ("sklearn", "lightgbm", "xgboost", "optuna", "jax", "optax"),
+    "risk": ("lightgbm", "xgboost", "optuna", "prv_accountant"),
     "app": ("shiny",),
     "cluster": ("distributed",),
 }
