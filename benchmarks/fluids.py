@@ -8,7 +8,6 @@ from pathlib import Path
 from measure import SHARED_DATA, print_table, time_command, time_process
 
 PROTOCOL = SHARED_DATA / "ventilator_study" / "vent_setting_study-vent_protocol.csv"
-RESPONSES = SHARED_DATA / "ventilator_study" / "vent_setting_study-fluid_response.csv"
 
 
 def ventilator(out):
@@ -16,7 +15,7 @@ def ventilator(out):
         sys.executable, Path(__file__).with_name("fluids_plain_numpyro.py"), PROTOCOL
     )
     runs = {"plain NumPyro, 4 parallel chains": (peer, json.loads(peer.output))}
-    for name, options in [("physiostat", []), ("physiostat --no-report", ["--no-report"])]:
+    for name, options in [("physiostat", [])]:
         fit = ["fluids", "ventilator", PROTOCOL, "--preset", "published", "--out", out / "fit"]
         cost = time_command(*fit, *options)
         runs[name] = cost, json.loads((out / "fit" / "summary.json").read_bytes())
@@ -30,25 +29,6 @@ def ventilator(out):
     print_table(["ventilator model", *costs, "smallest ESS", "R-hat", "ESS/s", "× peer"], rows)
 
 
-def other_commands(out):
-    by = ["--by", "vent_rel_vt,vent_RR"]
-    commands = {
-        "simulate, 2,000 patients": ["simulate", "--patients", 2000],
-        "challenge, 2,000 patients": ["challenge", out / "simulate" / "data.csv"],
-        "predict, 10 settings × 3 PPVs": ["predict", PROTOCOL, "--outcomes", RESPONSES, *by],
-        "agree, 10 settings": ["agree", PROTOCOL, *by],
-        "convert": ["convert", out / "fit", "--ppv", 7, "--vt", 6, "--rr", 24, "--method", "gam"],
-        "sample-size": ["sample-size"],
-        "venous-return": ["venous-return"],
-    }
-    rows = []
-    for name, arguments in commands.items():
-        cost = time_command("fluids", *arguments, "--out", out / arguments[0])
-        rows.append([name, cost.wall_s, cost.cpu_s, cost.peak_mb])
-    print_table(["physiostat fluids, with its report", "wall s", "CPU s", "peak MB"], rows)
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         ventilator(Path(folder))
-        other_commands(Path(folder))

@@ -184,9 +184,9 @@ def constant(frame, which):
 
 def unsorted(frame):
     """Sessions and operations keep their order, which says which came first."""
-    series = [name for name in ("session", "operation") if name in frame] or [pl.lit(0)]
-    order = pl.int_range(pl.len()).shuffle(1)
-    return frame.sort(pl.struct(series).rle_id(), order)
+    series = [name for name in ("session", "operation") if name in frame]
+    kept = [pl.struct(series).rle_id()] if series else []
+    return frame.sort(*kept, pl.int_range(pl.len()).shuffle(1))
 
 
 def first_subject(frame):
