@@ -1,6 +1,7 @@
 """The `physiostat` command."""
 
 import gc
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -74,6 +75,8 @@ def run(arguments: Sequence[str] | None = None) -> None:
 def main() -> None:
     """The process's entry point. Collecting garbage among imports and at exit costs a tenth."""
     gc.set_threshold(200_000)
+    # NumPy and SciPy each bring a pool of BLAS threads, and the two slow each other down.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         run()
     finally:

@@ -4,10 +4,12 @@ y = α + Σ f_j(x) + ε,    ε independent or AR(1)
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from physiostat.errors import InputError, check_range
 from physiostat.stats.gam.blocks import Block, Data, sparse_rows, take_rows
@@ -70,7 +72,9 @@ def fit_gam(
     _check_identified(criterion)
     # A thousandth in log-likelihood changes nothing; go further only where steps are cheap.
     tolerance = 1e-7 if edges[-1] < 300 else 2e-3
-    optimum = minimise(criterion, _start(criterion, blocks, spans, local[0]), tolerance)
+    # NumPy's and SciPy's BLAS threads slow each other down; small fits never wake them.
+    with threadpool_limits(1, "blas") if edges[-1] >= 100 else nullcontext():
+        optimum = minimise(criterion, _start(criterion, blocks, spans, local[0]), tolerance)
 
     sp, posterior = criterion.sp(optimum.theta), optimum.fit
     penalty = sp @ criterion.penalties
