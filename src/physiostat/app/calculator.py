@@ -11,7 +11,8 @@ from physiostat.app import layout
 from physiostat.app.calculator_answer import answer
 from physiostat.app.calculator_form import form, read_form
 from physiostat.errors import InputError
-from physiostat.risk.model import ModelSource, RiskModel, open_model
+from physiostat.io.models import ModelSource
+from physiostat.risk.model import RiskModel, open_model
 
 SHOWN_FIGURES = {
     "auroc": ("AUROC", ".2f"),

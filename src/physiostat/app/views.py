@@ -10,8 +10,8 @@ from physiostat.errors import check_range
 from physiostat.report.theme import svg
 
 if TYPE_CHECKING:
-    from physiostat.perfusion.scenario import WhatIf
-    from physiostat.rehab.prediction import Prediction
+    from physiostat.perfusion.scenario import WhatIfResult
+    from physiostat.rehab.prediction import PredictionResult
     from physiostat.waveforms.ppv_result import PpvResult
 
 Options = Mapping[str, Any]
@@ -33,7 +33,7 @@ def windows(result: "PpvResult", _: Options, index: int | None = None) -> dict[s
     return {"drawings": [svg(figure) for figure in figures]}
 
 
-def replay(result: "Prediction", _: Options, index: int = 0) -> dict[str, Any]:
+def replay(result: "PredictionResult", _: Options, index: int = 0) -> dict[str, Any]:
     """The names of all sessions, and the breaths of one."""
     names = result.sessions.select("patient", "session").rows()
     check_range("session", index, 0, len(names) - 1)
@@ -48,7 +48,7 @@ def replay(result: "Prediction", _: Options, index: int = 0) -> dict[str, Any]:
     }
 
 
-def response(result: "WhatIf", options: Options, **settings: float) -> dict[str, Any]:
+def response(result: "WhatIfResult", options: Options, **settings: float) -> dict[str, Any]:
     """The course after a step to `settings`; with none, to those of the report."""
     model = result.model
     names = list(model.typical_settings)

@@ -1,7 +1,7 @@
 """`physiostat fluids`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -16,19 +16,16 @@ from physiostat.cli.options import (
     comma_list,
     command_group,
     deliver,
+    option,
 )
 
 app = command_group("Fluid-responsiveness studies.")
 
 
-def _option(meaning: str, metavar: str = "X", *names: str) -> Any:
-    return typer.Option(*names, help=meaning, metavar=metavar)
-
-
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The study's table.")]
-By = Annotated[str | None, _option("Analyse each group of these columns.", "COL,…")]
-Patients = Annotated[int, _option("Patients in the study.", "N")]
-ResponderPct = Annotated[float, _option("A responder's stroke volume rises by more than this %.")]
+By = Annotated[str | None, option("Analyse each group of these columns.", "COL,…")]
+Patients = Annotated[int, option("Patients in the study.", "N")]
+ResponderPct = Annotated[float, option("A responder's stroke volume rises by more than this %.")]
 
 
 @app.command()
@@ -37,7 +34,7 @@ def challenge(
     out: Out,
     responder_pct: ResponderPct = 15.0,
     error_pct: Annotated[
-        float | None, _option("SD of one measurement, in %. [default: from the data]")
+        float | None, option("SD of one measurement, in %. [default: from the data]")
     ] = None,
     column: Columns = None,
     seed: Seed = 0,
@@ -56,13 +53,13 @@ def challenge(
 def simulate(
     out: Out,
     patients: Patients = 100,
-    response_pct: Annotated[float, _option("Mean true response to all the fluid, in %.")] = 15.0,
-    response_sd_pct: Annotated[float, _option("Its SD between patients.")] = 10.0,
-    mini_share: Annotated[float, _option("Share of it that the mini-challenge gives.")] = 0.3,
-    error_ml: Annotated[float, _option("SD of one measurement, on about 75 mL.")] = 3.0,
+    response_pct: Annotated[float, option("Mean true response to all the fluid, in %.")] = 15.0,
+    response_sd_pct: Annotated[float, option("Its SD between patients.")] = 10.0,
+    mini_share: Annotated[float, option("Share of it that the mini-challenge gives.")] = 0.3,
+    error_ml: Annotated[float, option("SD of one measurement, on about 75 mL.")] = 3.0,
     responder_pct: ResponderPct = 15.0,
     design: Annotated[
-        str, _option("'independent' measures a second baseline.", "independent|common")
+        str, option("'independent' measures a second baseline.", "independent|common")
     ] = "independent",
     seed: Seed = 0,
     report: Report = True,
@@ -89,19 +86,19 @@ def predict(
     file: File,
     out: Out,
     predictors: Annotated[
-        str | None, _option("Columns to assess. [default: every PPV column]", "COL,…")
+        str | None, option("Columns to assess. [default: every PPV column]", "COL,…")
     ] = None,
     outcome: Annotated[
-        str | None, _option("Column of the response. [default: responder]", "COL")
+        str | None, option("Column of the response. [default: responder]", "COL")
     ] = None,
     outcomes: Annotated[
-        Path | None, _option("Take the outcome from this table, by patient.", "FILE")
+        Path | None, option("Take the outcome from this table, by patient.", "FILE")
     ] = None,
     responder_above: Annotated[
-        float | None, _option("The outcome is a number; a responder is above this.")
+        float | None, option("The outcome is a number; a responder is above this.")
     ] = None,
     lower: Annotated[
-        str | None, _option("Predictors whose low values speak for a response.", "COL,…")
+        str | None, option("Predictors whose low values speak for a response.", "COL,…")
     ] = None,
     by: By = None,
     column: Columns = None,
@@ -130,14 +127,14 @@ def predict(
 def agree(
     file: File,
     out: Out,
-    test: Annotated[str | None, _option("Column of the method under test.", "COL")] = None,
-    reference: Annotated[str | None, _option("Column of the reference method.", "COL")] = None,
+    test: Annotated[str | None, option("Column of the method under test.", "COL")] = None,
+    reference: Annotated[str | None, option("Column of the reference method.", "COL")] = None,
     by: By = None,
-    exclusion_pct: Annotated[float, _option("Trending ignores changes under this %.")] = 15.0,
+    exclusion_pct: Annotated[float, option("Trending ignores changes under this %.")] = 15.0,
     exclusion: Annotated[
-        float | None, _option("The same in the measurement's unit, for absolute changes.")
+        float | None, option("The same in the measurement's unit, for absolute changes.")
     ] = None,
-    resamples: Annotated[int, _option("Bootstrap resamples.", "N")] = 4000,
+    resamples: Annotated[int, option("Bootstrap resamples.", "N")] = 4000,
     column: Columns = None,
     preset: Preset = "default",
     seed: Seed = 0,
@@ -165,11 +162,11 @@ def agree(
 @app.command()
 def sample_size(
     out: Out,
-    auc: Annotated[float, _option("The AUC that you expect.")] = 0.8,
-    power: Annotated[float, _option("Chance of showing it to be above 0.5.")] = 0.9,
-    alpha: Annotated[float, _option("Two-sided significance level.")] = 0.05,
-    responder_share: Annotated[float, _option("Share of patients who respond.")] = 0.5,
-    dropout_share: Annotated[float, _option("Share who cannot be analysed.")] = 0.0,
+    auc: Annotated[float, option("The AUC that you expect.")] = 0.8,
+    power: Annotated[float, option("Chance of showing it to be above 0.5.")] = 0.9,
+    alpha: Annotated[float, option("Two-sided significance level.")] = 0.05,
+    responder_share: Annotated[float, option("Share of patients who respond.")] = 0.5,
+    dropout_share: Annotated[float, option("Share who cannot be analysed.")] = 0.0,
     report: Report = True,
 ) -> None:
     """The patients needed to show that an AUC is above 0.5."""
@@ -181,14 +178,14 @@ def sample_size(
 def ventilator(
     file: File,
     out: Out,
-    methods: Annotated[str | None, _option("Methods to fit. [default: all]", "NAME,…")] = None,
+    methods: Annotated[str | None, option("Methods to fit. [default: all]", "NAME,…")] = None,
     reference_vt: Annotated[
-        float | None, _option("Ratios are to this VT. [default: 10, or the largest]")
+        float | None, option("Ratios are to this VT. [default: 10, or the largest]")
     ] = None,
     reference_rr: Annotated[
-        float | None, _option("Ratios are to this rate. [default: 10, or the lowest]")
+        float | None, option("Ratios are to this rate. [default: 10, or the lowest]")
     ] = None,
-    draws: Annotated[int, _option("Draws from each of four chains.", "N")] = 2000,
+    draws: Annotated[int, option("Draws from each of four chains.", "N")] = 2000,
     column: Columns = None,
     preset: Preset = "default",
     seed: Seed = 0,
@@ -219,13 +216,13 @@ def ventilator(
 def convert(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="From 'fluids ventilator'.")],
     out: Out,
-    ppv: Annotated[float, _option("The measured PPV, in %.")],
-    vt: Annotated[float, _option("Tidal volume at the measurement, in mL/kg.")],
-    rr: Annotated[float, _option("Breaths a minute at the measurement.")],
-    to_vt: Annotated[float | None, _option("[default: the model's reference]")] = None,
-    to_rr: Annotated[float | None, _option("[default: the model's reference]")] = None,
-    method: Annotated[str | None, _option("How the PPV was measured.", "NAME")] = None,
-    to_method: Annotated[str | None, _option("[default: the same method]", "NAME")] = None,
+    ppv: Annotated[float, option("The measured PPV, in %.")],
+    vt: Annotated[float, option("Tidal volume at the measurement, in mL/kg.")],
+    rr: Annotated[float, option("Breaths a minute at the measurement.")],
+    to_vt: Annotated[float | None, option("[default: the model's reference]")] = None,
+    to_rr: Annotated[float | None, option("[default: the model's reference]")] = None,
+    method: Annotated[str | None, option("How the PPV was measured.", "NAME")] = None,
+    to_method: Annotated[str | None, option("[default: the same method]", "NAME")] = None,
     seed: Seed = 0,
     report: Report = True,
 ) -> None:
@@ -239,7 +236,7 @@ def convert(
 def simulate_ventilator(
     out: Out,
     patients: Patients = 50,
-    patient_sd: Annotated[float, _option("SD of log PPV between patients.")] = 0.5,
+    patient_sd: Annotated[float, option("SD of log PPV between patients.")] = 0.5,
     seed: Seed = 0,
     report: Report = True,
 ) -> None:
@@ -251,22 +248,22 @@ def simulate_ventilator(
 @app.command()
 def venous_return(
     out: Out,
-    volume_ml: Annotated[float, _option("Stressed volume of veins and atrium.")] = 1050.0,
-    venous_compliance: Annotated[float, _option("In mL/mmHg.")] = 110.0,
-    atrial_compliance: Annotated[float, _option("In mL/mmHg.")] = 20.0,
-    resistance: Annotated[float, _option("To venous return, in mmHg per L/min.")] = 1.2,
+    volume_ml: Annotated[float, option("Stressed volume of veins and atrium.")] = 1050.0,
+    venous_compliance: Annotated[float, option("In mL/mmHg.")] = 110.0,
+    atrial_compliance: Annotated[float, option("In mL/mmHg.")] = 20.0,
+    resistance: Annotated[float, option("To venous return, in mmHg per L/min.")] = 1.2,
     output_l_min: Annotated[
-        float | None, _option("A constant cardiac output. [default: a Frank-Starling curve]")
+        float | None, option("A constant cardiac output. [default: a Frank-Starling curve]")
     ] = None,
-    max_output_l_min: Annotated[float, _option("Plateau of the Frank-Starling curve.")] = 10.0,
-    half_pressure: Annotated[float, _option("Atrial mmHg at half the plateau.")] = 3.0,
+    max_output_l_min: Annotated[float, option("Plateau of the Frank-Starling curve.")] = 10.0,
+    half_pressure: Annotated[float, option("Atrial mmHg at half the plateau.")] = 3.0,
     start_atrial_ml: Annotated[
-        float | None, _option("Atrial volume at time 0. [default: equal pressures]")
+        float | None, option("Atrial volume at time 0. [default: equal pressures]")
     ] = None,
-    bolus_ml: Annotated[float, _option("Fluid given; negative for a bleed.")] = 250.0,
-    bolus_start_s: Annotated[float, _option("When it starts.")] = 30.0,
-    bolus_duration_s: Annotated[float, _option("How long it takes.")] = 60.0,
-    duration_s: Annotated[float | None, _option("[default: until 30 s after the bolus]")] = None,
+    bolus_ml: Annotated[float, option("Fluid given; negative for a bleed.")] = 250.0,
+    bolus_start_s: Annotated[float, option("When it starts.")] = 30.0,
+    bolus_duration_s: Annotated[float, option("How long it takes.")] = 60.0,
+    duration_s: Annotated[float | None, option("[default: until 30 s after the bolus]")] = None,
     report: Report = True,
 ) -> None:
     """The two-compartment model of venous return, with a fluid bolus."""

@@ -42,6 +42,11 @@ Preset = Annotated[
 ]
 
 
+def option(meaning: str, metavar: str = "X", *names: str) -> Any:
+    """A command's own option, for `Annotated`."""
+    return typer.Option(*names, help=meaning, metavar=metavar)
+
+
 def command_group(description: str) -> typer.Typer:
     # Plain help: drawing it with rich would double the start-up time.
     return typer.Typer(

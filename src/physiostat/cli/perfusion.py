@@ -1,7 +1,7 @@
 """`physiostat perfusion`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -14,13 +14,10 @@ from physiostat.cli.options import (
     column_choices,
     command_group,
     deliver,
+    option,
 )
 
 app = command_group("Oxygen extraction on cardiopulmonary bypass.")
-
-
-def _option(text: str, *names: str, metavar: str = "X") -> Any:
-    return typer.Option(*names, metavar=metavar, help=text)
 
 
 Files = Annotated[
@@ -29,22 +26,22 @@ Files = Annotated[
 ]
 Patients = Annotated[
     Path | None,
-    _option("A table with a row an operation: height, weight, age, groups.", metavar="FILE"),
+    option("A table with a row an operation: height, weight, age, groups.", "FILE"),
 ]
-_HUFNER = _option("Oxygen that haemoglobin carries, in mL/g.", "--hufner")
+_HUFNER = option("Oxygen that haemoglobin carries, in mL/g.", "X", "--hufner")
 
 
 @app.command()
 def simulate(
     out: Out,
-    operations: Annotated[int, _option("How many operations.", metavar="N")] = 200,
-    minutes: Annotated[int, _option("Their mean length.", metavar="N")] = 120,
-    k: Annotated[float, _option("The true k.")] = 0.03,
-    q10: Annotated[float, _option("The true Q10.")] = 2.4,
-    demand_sd: Annotated[float, _option("SD of log demand between patients.")] = 0.25,
-    sensor_sd: Annotated[float, _option("SD of SvO2 noise, in points.")] = 0.5,
-    variance_sd: Annotated[float, _option("SD of log sigma between patients.")] = 0.2,
-    feedback: Annotated[float, _option("Share of flow added a point of SvO2 under 75%.")] = 0.0,
+    operations: Annotated[int, option("How many operations.", "N")] = 200,
+    minutes: Annotated[int, option("Their mean length.", "N")] = 120,
+    k: Annotated[float, option("The true k.")] = 0.03,
+    q10: Annotated[float, option("The true Q10.")] = 2.4,
+    demand_sd: Annotated[float, option("SD of log demand between patients.")] = 0.25,
+    sensor_sd: Annotated[float, option("SD of SvO2 noise, in points.")] = 0.5,
+    variance_sd: Annotated[float, option("SD of log sigma between patients.")] = 0.2,
+    feedback: Annotated[float, option("Share of flow added a point of SvO2 under 75%.")] = 0.0,
     interruptions: Annotated[bool, typer.Option(help="Arrests, gaps and dropouts.")] = True,
     seed: Seed = 0,
     report: Report = True,
@@ -75,9 +72,9 @@ def fit(
     files: Files,
     out: Out,
     preset: Preset = "default",
-    lags: Annotated[str, _option("Minutes of history.", metavar="N|auto")] = "7",
-    max_lags: Annotated[int, _option("The longest history to compare.", metavar="N")] = 20,
-    by: Annotated[str | None, _option("Also fit each group of this column.", metavar="COL")] = None,
+    lags: Annotated[str, option("Minutes of history.", "N|auto")] = "7",
+    max_lags: Annotated[int, option("The longest history to compare.", "N")] = 20,
+    by: Annotated[str | None, option("Also fit each group of this column.", "COL")] = None,
     patients: Patients = None,
     age_weight: Annotated[
         bool, typer.Option("--age-weight", help="Let demand depend on age and weight.")
@@ -85,12 +82,12 @@ def fit(
     spline: Annotated[
         bool, typer.Option("--spline", help="Let demand follow a spline of temperature.")
     ] = False,
-    split: Annotated[float, _option("Temperature between the two bands, in C.")] = 28.0,
+    split: Annotated[float, option("Temperature between the two bands, in C.")] = 28.0,
     sensor_sd: Annotated[
-        float | None, _option("SD of SvO2 noise, in points. [default: estimated]")
+        float | None, option("SD of SvO2 noise, in points. [default: estimated]")
     ] = None,
-    folds: Annotated[int, _option("Folds of cross-validation.", metavar="N")] = 10,
-    repeats: Annotated[int, _option("Repeats of cross-validation.", metavar="N")] = 10,
+    folds: Annotated[int, option("Folds of cross-validation.", "N")] = 10,
+    repeats: Annotated[int, option("Repeats of cross-validation.", "N")] = 10,
     hufner: Annotated[float, _HUFNER] = 1.34,
     column: Columns = None,
     seed: Seed = 0,
@@ -126,9 +123,9 @@ def fit(
 def review(
     files: Files,
     out: Out,
-    model: Annotated[Path | None, _option("A fit, to compare with demand.", metavar="DIR")] = None,
-    threshold: Annotated[float, _option("Of DO2i, in mL/min/m2.")] = 280.0,
-    tolerance: Annotated[float, _option("Gap to demand that makes a period, in percent.")] = 25.0,
+    model: Annotated[Path | None, option("A fit, to compare with demand.", "DIR")] = None,
+    threshold: Annotated[float, option("Of DO2i, in mL/min/m2.")] = 280.0,
+    tolerance: Annotated[float, option("Gap to demand that makes a period, in percent.")] = 25.0,
     own_level: Annotated[
         bool,
         typer.Option("--own-level/--typical-level", help="Whose demand a case is set against."),
@@ -161,16 +158,16 @@ def review(
 def whatif(
     model: Annotated[Path, typer.Argument(help="The folder of a fit.")],
     out: Out,
-    plan: Annotated[Path | None, _option("A table of times and settings.", metavar="FILE")] = None,
-    ci: Annotated[float | None, _option("Step to this flow, in L/min/m2.")] = None,
-    hb: Annotated[float | None, _option("Step to this Hb, in g/dL.")] = None,
-    sao2: Annotated[float | None, _option("Step to this SaO2, in percent.")] = None,
-    temp: Annotated[float | None, _option("Step to this temperature, in C.")] = None,
-    minutes: Annotated[int | None, _option("How long to follow.", metavar="N")] = None,
-    age: Annotated[float | None, _option("In years, for a model with age and weight.")] = None,
-    weight: Annotated[float | None, _option("In kg, for a model with age and weight.")] = None,
-    oer: Annotated[float, _option("Extraction at which a flow meets demand.")] = 0.25,
-    runs: Annotated[int, _option("Noisy runs behind the bands.", metavar="N")] = 500,
+    plan: Annotated[Path | None, option("A table of times and settings.", "FILE")] = None,
+    ci: Annotated[float | None, option("Step to this flow, in L/min/m2.")] = None,
+    hb: Annotated[float | None, option("Step to this Hb, in g/dL.")] = None,
+    sao2: Annotated[float | None, option("Step to this SaO2, in percent.")] = None,
+    temp: Annotated[float | None, option("Step to this temperature, in C.")] = None,
+    minutes: Annotated[int | None, option("How long to follow.", "N")] = None,
+    age: Annotated[float | None, option("In years, for a model with age and weight.")] = None,
+    weight: Annotated[float | None, option("In kg, for a model with age and weight.")] = None,
+    oer: Annotated[float, option("Extraction at which a flow meets demand.")] = 0.25,
+    runs: Annotated[int, option("Noisy runs behind the bands.", "N")] = 500,
     column: Columns = None,
     seed: Seed = 0,
     report: Report = True,
@@ -203,7 +200,7 @@ def whatif(
 def kdigo(
     file: Annotated[Path, typer.Argument(help="Creatinine and urine by hours after surgery.")],
     out: Out,
-    hours: Annotated[float, _option("How long after surgery to look.")] = 48.0,
+    hours: Annotated[float, option("How long after surgery to look.")] = 48.0,
     column: Columns = None,
     report: Report = True,
 ) -> None:

@@ -2,7 +2,7 @@
 
 import shutil
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -18,6 +18,7 @@ from physiostat.cli.options import (
     comma_list,
     command_group,
     deliver,
+    option,
 )
 
 app = command_group("Multi-site clinical risk models.")
@@ -26,18 +27,14 @@ RESUME = ".resume"
 Table = Annotated[Path, typer.Argument(metavar="FILE", help="A table with one row a patient.")]
 
 
-def _option(metavar: str, description: str) -> Any:
-    return typer.Option(metavar=metavar, help=description)
-
-
 @app.command()
 def cohort(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Holds the event tables.")],
     out: Out,
     mapping: Annotated[
-        str | None, _option("TOML", "Where each table and column is, or 'mimic4'.")
+        str | None, option("Where each table and column is, or 'mimic4'.", "TOML")
     ] = None,
-    gap_h: Annotated[float, _option("HOURS", "The longest pause within one infusion.")] = 1.0,
+    gap_h: Annotated[float, option("The longest pause within one infusion.", "HOURS")] = 1.0,
     preset: Preset = "default",
     report: Report = True,
 ) -> None:
@@ -51,28 +48,28 @@ def cohort(
 def develop(
     file: Table,
     out: Out,
-    outcome: Annotated[str | None, _option("COL", "The column to predict.")] = None,
-    site: Annotated[str | None, _option("COL", "Sites, which are held out whole.")] = None,
+    outcome: Annotated[str | None, option("The column to predict.", "COL")] = None,
+    site: Annotated[str | None, option("Sites, which are held out whole.", "COL")] = None,
     features: Annotated[
-        str | None, _option("COL,…", "Candidate features. [default: every other column]")
+        str | None, option("Candidate features. [default: every other column]", "COL,…")
     ] = None,
-    config: Annotated[str | None, _option("TOML", "A study file, or 'propofol'.")] = None,
+    config: Annotated[str | None, option("A study file, or 'propofol'.", "TOML")] = None,
     event: Annotated[
-        str | None, _option("VALUE,…", "Outcome values that are the event. [default: yes, 1]")
+        str | None, option("Outcome values that are the event. [default: yes, 1]", "VALUE,…")
     ] = None,
-    patient: Annotated[str | None, _option("COL", "Keep each patient in one fold.")] = None,
-    categorical: Annotated[str | None, _option("COL,…", "Numbers that are codes.")] = None,
+    patient: Annotated[str | None, option("Keep each patient in one fold.", "COL")] = None,
+    categorical: Annotated[str | None, option("Numbers that are codes.", "COL,…")] = None,
     algorithms: Annotated[
         str | None,
-        _option("NAME,…", "Of logistic, svm, forest, lightgbm, xgboost, network. [default: all]"),
+        option("Of logistic, svm, forest, lightgbm, xgboost, network. [default: all]", "NAME,…"),
     ] = None,
-    trials: Annotated[int | None, _option("N", "Trials an algorithm. [default: 20]")] = None,
-    folds: Annotated[int | None, _option("N", "Inner folds. [default: 5]")] = None,
+    trials: Annotated[int | None, option("Trials an algorithm. [default: 20]", "N")] = None,
+    folds: Annotated[int | None, option("Inner folds. [default: 5]", "N")] = None,
     max_missing: Annotated[
-        float | None, _option("SHARE", "Drop features missing more often. [default: 0.5]")
+        float | None, option("Drop features missing more often. [default: 0.5]", "SHARE")
     ] = None,
     sensitivity: Annotated[
-        float | None, _option("SHARE", "Set the threshold for this. [default: Youden's index]")
+        float | None, option("Set the threshold for this. [default: Youden's index]", "SHARE")
     ] = None,
     stack: Annotated[
         bool | None, typer.Option("--stack/--best", help="Average the algorithms, or take one.")
@@ -82,12 +79,12 @@ def develop(
     ] = False,
     background: Annotated[
         str | None,
-        _option(
-            "marginals|ctgan", "How the calculator's private rows are made. [default: marginals]"
+        option(
+            "How the calculator's private rows are made. [default: marginals]", "marginals|ctgan"
         ),
     ] = None,
-    epsilon: Annotated[float, _option("E", "Their privacy budget, 0.1 to 10.")] = 3.0,
-    delta: Annotated[float, _option("D", "The chance that the budget is exceeded.")] = 1e-6,
+    epsilon: Annotated[float, option("Their privacy budget, 0.1 to 10.", "E")] = 3.0,
+    delta: Annotated[float, option("The chance that the budget is exceeded.", "D")] = 1e-6,
     column: Columns = None,
     preset: Preset = "default",
     seed: Seed = 0,
@@ -152,8 +149,8 @@ def predict(
 @app.command()
 def simulate(
     out: Out,
-    patients: Annotated[int, _option("N", "Patients in all.")] = 3922,
-    sites: Annotated[int, _option("N", "Sites, of falling size.")] = 4,
+    patients: Annotated[int, option("Patients in all.", "N")] = 3922,
+    sites: Annotated[int, option("Sites, of falling size.", "N")] = 4,
     seed: Seed = 0,
     report: Report = True,
 ) -> None:

@@ -6,7 +6,7 @@ _HOMES = {
     "challenge": "mini_challenge",
     "ChallengeResult": "mini_challenge",
     "simulate": "planning",
-    "ChallengePlan": "planning",
+    "SimulationResult": "planning",
     "predict": "prediction",
     "PredictionResult": "prediction",
     "agree": "comparison",
@@ -18,7 +18,7 @@ _HOMES = {
     "convert": "conversion",
     "ConversionResult": "conversion",
     "simulate_ventilator": "ventilator_simulation",
-    "VentilatorSimulation": "ventilator_simulation",
+    "VentilatorSimulationResult": "ventilator_simulation",
     "venous_return": "circulation",
     "VenousReturnResult": "circulation",
 }

@@ -67,7 +67,7 @@ class Outlook:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class ChallengePlan(Result):
+class SimulationResult(Result):
     """data: one simulated study, which `challenge` reads."""
 
     title = "Plan of a mini-fluid challenge study"
@@ -175,7 +175,7 @@ def simulate(
     responder_pct: float = 15.0,
     design: str = "independent",
     seed: int = 0,
-) -> ChallengePlan:
+) -> SimulationResult:
     """Simulate one study, and many like it to find the AUC and power of each outcome.
 
     design: `independent` measures a second baseline after the mini-challenge; `common` does not.
@@ -196,7 +196,7 @@ def simulate(
     studies = int(np.clip(500_000 // patients, 40, 1000))
     expected = _repeat(scenario, patients, studies, responder_pct, rng)
     spurious = _repeat(no_response, patients, studies, 0, rng)
-    return ChallengePlan(
+    return SimulationResult(
         data=pl.DataFrame({"patient": np.arange(patients) + 1, **volumes, "simulated": True}),
         scenario=scenario,
         responder_pct=responder_pct,

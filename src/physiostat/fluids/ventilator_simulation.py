@@ -28,7 +28,7 @@ REFERENCE_SCALE_PCT = 0.8
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class VentilatorSimulation(Result):
+class VentilatorSimulationResult(Result):
     """`data` is long, for `ventilator`; `wide` also has a response, for `predict` and `agree`."""
 
     title = "Simulated ventilator study"
@@ -71,7 +71,7 @@ class VentilatorSimulation(Result):
 
 def simulate_ventilator(
     *, patients: int = 50, patient_sd: float = 0.5, seed: int = 0
-) -> VentilatorSimulation:
+) -> VentilatorSimulationResult:
     """Ten settings a patient. Those with a higher PPV are likelier to respond to fluid.
 
     patient_sd: the SD of log PPV between patients.
@@ -95,7 +95,7 @@ def simulate_ventilator(
         pl.DataFrame({**settings, "method": m, "ppv_pct": readings[f"ppv_{m}"], "simulated": True})
         for m in RATIOS
     ]
-    return VentilatorSimulation(
+    return VentilatorSimulationResult(
         data=pl.concat(long),
         wide=pl.DataFrame({**settings, **readings, **response, "simulated": True}),
         patient_sd=patient_sd,

@@ -4,10 +4,10 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,10 @@ from physiostat.io.provenance import Provenance
 
 _DESCRIPTION = "model.json"
 _ARRAYS = "arrays.npz"
+
+Model = TypeVar("Model")
+# A saved model's folder, the results folder that holds it, a fit, or the fit's model.
+ModelSource = str | os.PathLike[str] | Any
 
 
 @dataclass(frozen=True)
@@ -83,3 +87,21 @@ def load_model(path: str | os.PathLike[str], kind: str, newest_version: int) -> 
     return SavedModel(
         kind, version, description["fields"], arrays, description["simulated"], folder
     )
+
+
+def resolve_model(
+    source: ModelSource,
+    model_type: type[Model],
+    kind: str,
+    newest_version: int,
+    restore: Callable[[SavedModel], Model],
+) -> Model:
+    """The model that `source` is or holds. `restore` rebuilds one that was saved."""
+    if isinstance(source, str | os.PathLike):
+        return restore(load_model(source, kind, newest_version))
+    model = getattr(source, "model", source)
+    if not isinstance(model, model_type):
+        raise InputError(
+            f"model is a {type(source).__name__}; it must be a {kind} fit or its folder."
+        )
+    return model

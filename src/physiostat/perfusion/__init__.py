@@ -4,22 +4,22 @@ from physiostat.lazy import lazy_names
 
 _HOMES = {
     "simulate": "simulation",
-    "SimulatedCohort": "simulation",
+    "SimulationResult": "simulation",
     "example_model": "simulation",
     "fit": "fitting",
-    "PerfusionFit": "fit_result",
+    "FitResult": "fit_result",
     "GarixModel": "model",
     "open_model": "model",
     "review": "cases",
-    "CaseReview": "cases",
+    "ReviewResult": "cases",
     "whatif": "scenario",
-    "WhatIf": "scenario",
+    "WhatIfResult": "scenario",
     "respond": "plans",
     "flow_for_demand": "experiments",
     "fox_experiment": "experiments",
     "kirklin_vo2i": "physiology",
     "kdigo": "kidney",
-    "KidneyStages": "kidney",
+    "KdigoResult": "kidney",
 }
 __all__ = list(_HOMES)
 __getattr__ = lazy_names(__name__, _HOMES)

@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from physiostat.errors import InputError, check_range
+from physiostat.io.models import ModelSource
 from physiostat.io.provenance import Provenance
 from physiostat.io.tables import Source
 from physiostat.perfusion import cases_report
 from physiostat.perfusion.columns import SETTINGS
-from physiostat.perfusion.model import GarixModel, ModelSource, open_model
+from physiostat.perfusion.model import GarixModel, open_model
 from physiostat.perfusion.physiology import HUFNER_ML_G
 from physiostat.perfusion.records import MEASURED, Records, read_records
 from physiostat.perfusion.segments import find_segments, shortest_segment
@@ -29,7 +30,7 @@ _TIME, _HELD, _DO2I = pl.col("time_min"), pl.col("duration_min"), pl.col("do2i")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class CaseReview(Result):
+class ReviewResult(Result):
     """`cases` has a row an operation, `minutes` a row a record, and `episodes` a row for each
     stay under the threshold. With a model, `periods` are those of over- and under-oxygenation."""
 
@@ -196,7 +197,7 @@ def review(
     columns: Mapping[str, str] | None = None,
     patients: Source | None = None,
     hufner_ml_g: float | None = None,
-) -> CaseReview:
+) -> ReviewResult:
     """Review pump records against a threshold of DO2i, and against a model's demand if given.
 
     threshold: in mL/min/m². Time with the pump stopped is counted apart from time under it.
@@ -252,7 +253,7 @@ def review(
             mean_gap_pct=(gap * _HELD).sum() / _HELD.sum(),
         ).filter(_HELD >= SHORTEST_PERIOD_MIN)
         cases = _with_periods(cases, minutes, periods)
-    return CaseReview(
+    return ReviewResult(
         cases=cases,
         minutes=minutes,
         episodes=episodes,

@@ -11,7 +11,7 @@ from physiostat.report.theme import BAND_ALPHA, BLUE, GREY, INK, RED, SKY, new_f
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from physiostat.perfusion.cases import CaseReview
+    from physiostat.perfusion.cases import ReviewResult
 
 _CASES_DRAWN = 3
 _HEADERS = {
@@ -27,13 +27,13 @@ _HEADERS = {
 }
 
 
-def worst_first(review: "CaseReview") -> pl.DataFrame:
+def worst_first(review: "ReviewResult") -> pl.DataFrame:
     return review.cases.sort(
         "area_below", "nadir_do2i", descending=[True, False], nulls_last=True, maintain_order=True
     )
 
 
-def key_figures(review: "CaseReview") -> dict[str, str]:
+def key_figures(review: "ReviewResult") -> dict[str, str]:
     cases = review.cases
     middle = cases.drop("operation").median().row(0, named=True)
     figures = {
@@ -49,7 +49,7 @@ def key_figures(review: "CaseReview") -> dict[str, str]:
     return {f"Operations under {review.threshold:g}": below, **medians}
 
 
-def case_figure(review: "CaseReview", operation: str) -> "Figure":
+def case_figure(review: "ReviewResult", operation: str) -> "Figure":
     """One operation over time."""
     figure, (supply, uptake, share) = new_figure(3, height=5.6, sharex=True)
     case = review.minutes.filter(pl.col("operation") == operation)
@@ -87,7 +87,7 @@ def case_figure(review: "CaseReview", operation: str) -> "Figure":
     return figure
 
 
-def _unit_figure(review: "CaseReview") -> "Figure":
+def _unit_figure(review: "ReviewResult") -> "Figure":
     figure, panels = new_figure(1, 3, height=2.6)
     labels = {
         "nadir_do2i": "Nadir DO2i (mL/min/m²)",
@@ -103,7 +103,7 @@ def _unit_figure(review: "CaseReview") -> "Figure":
     return figure
 
 
-def sections(review: "CaseReview") -> list[Section]:
+def sections(review: "ReviewResult") -> list[Section]:
     cases = worst_first(review)
     overview: list[Block] = [
         KeyFigures(key_figures(review)),

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from physiostat.errors import InputError, check_range
+from physiostat.io.models import ModelSource
 from physiostat.perfusion.dynamics import run_model
-from physiostat.perfusion.model import GarixModel, ModelSource, open_model
+from physiostat.perfusion.model import GarixModel, open_model
 from physiostat.perfusion.physiology import delivery
 from physiostat.perfusion.plans import check_settings
 from physiostat.stats.estimate import Estimate

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from physiostat.perfusion.fit_result import PerfusionFit
+    from physiostat.perfusion.fit_result import FitResult
 
 _MANY_OPERATIONS = 100
 _LAG_PANELS = {
@@ -38,7 +38,7 @@ def _whiskers(axes: "Axes", x: np.ndarray, rows: pl.DataFrame, colour: str = BLU
     axes.plot(x, estimate, "o", color=colour)
 
 
-def demand_figure(fit: "PerfusionFit") -> "Figure":
+def demand_figure(fit: "FitResult") -> "Figure":
     figure, axes = new_figure(height=4)
     table = fit.demand
     axes.plot(*fit.scatter, ".", color=GREY, alpha=0.4, markersize=2.8, markeredgewidth=0)
@@ -54,7 +54,7 @@ def demand_figure(fit: "PerfusionFit") -> "Figure":
     return figure
 
 
-def _answer(fit: "PerfusionFit") -> Section:
+def _answer(fit: "FitResult") -> Section:
     model, levels = fit.model, fit.model.levels
     usual_c = round(model.baseline[3])
     figures = {
@@ -102,7 +102,7 @@ def _answer(fit: "PerfusionFit") -> Section:
     return Section("Oxygen demand", blocks)
 
 
-def _temperature(fit: "PerfusionFit") -> Section:
+def _temperature(fit: "FitResult") -> Section:
     headers = {"temp_c": "°C", "tvo2i": "Demand", "low": "95% low", "high": "95% high"}
     headers |= {"pooled": "Pooled", "static": "Static", "kirklin": "Kirklin"}
     bands = fit.bands.select(
@@ -117,7 +117,7 @@ def _temperature(fit: "PerfusionFit") -> Section:
     )
 
 
-def _dynamics(fit: "PerfusionFit") -> Section:
+def _dynamics(fit: "FitResult") -> Section:
     figure, panels = new_figure(1, 5, height=2.4)
     for axes, (stem, title) in zip(panels, _LAG_PANELS.items(), strict=True):
         rows = fit.coefficients.filter(pl.col("term").str.starts_with(stem))
@@ -139,7 +139,7 @@ def _dynamics(fit: "PerfusionFit") -> Section:
     return Section("How extraction responds", blocks)
 
 
-def _checks(fit: "PerfusionFit") -> Section:
+def _checks(fit: "FitResult") -> Section:
     figure, (history, importance, memory) = new_figure(1, 3, height=2.9)
     history.set(title="Length of history", xlabel="Lags (min)", ylabel="Out-of-sample R²")
     if fit.lag_comparison is not None:
@@ -200,6 +200,6 @@ def _subgroups(table: pl.DataFrame, by: str) -> Section:
     return Section(f"By {by}", [Plot(figure, caption), Rows(shown)])
 
 
-def sections(fit: "PerfusionFit") -> list[Section]:
+def sections(fit: "FitResult") -> list[Section]:
     groups = [] if fit.subgroups is None else [_subgroups(fit.subgroups, str(fit.by))]
     return [_answer(fit), _dynamics(fit), *groups, _checks(fit), _temperature(fit)]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class PerfusionFit(Result):
+class FitResult(Result):
     """`pooled` is the paper's estimate, and is `model` itself under the published preset.
 
     r2: of the next minute's change, out of sample, with its spread over the repeats.

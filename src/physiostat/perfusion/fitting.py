@@ -19,7 +19,7 @@ from physiostat.perfusion.estimators import (
     fit_levels,
     fit_pooled,
 )
-from physiostat.perfusion.fit_result import PerfusionFit
+from physiostat.perfusion.fit_result import FitResult
 from physiostat.perfusion.model import UNKNOWN, GarixModel
 from physiostat.perfusion.physiology import HUFNER_ML_G
 from physiostat.perfusion.records import MEASURED, Records, read_records
@@ -53,7 +53,7 @@ def fit(
     repeats: int = 10,
     hufner_ml_g: float = HUFNER_ML_G,
     seed: int = 0,
-) -> PerfusionFit:
+) -> FitResult:
     """Fit GARIX+ to one long table, or to a list of files with an operation each.
 
     lags: minutes of history, or "auto" for the best out-of-sample R² up to `max_lags`.
@@ -115,7 +115,7 @@ def fit(
             account = account.noting(f"{unlabelled:,} operations have no {by} and are in no group.")
     rows = len(segments.rows(terms.lags))
     shown = rng.permutation(len(segments.oer))[:_SCATTER_POINTS]
-    return PerfusionFit(
+    return FitResult(
         model=model,
         pooled=model if published else replace(fit_pooled(segments, terms), seed=seed),
         static=fit_static(segments, clustered=not published),

@@ -81,7 +81,7 @@ def urine_stage(time_h: np.ndarray, ml_kg: np.ndarray, age_y: float) -> int | No
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class KidneyStages(Result):
+class KdigoResult(Result):
     """`stages` has a row an operation. A stage that cannot be judged is null, not 0."""
 
     title: ClassVar[str] = "KDIGO stages"
@@ -137,7 +137,7 @@ def _stage(rows: pl.DataFrame) -> tuple[str, int | None, int | None, bool]:
 
 def kdigo(
     source: Source, *, hours: float = 48.0, columns: Mapping[str, str] | None = None
-) -> KidneyStages:
+) -> KdigoResult:
     """Stage each operation from rows of creatinine, urine and dialysis by hours after surgery."""
     check_range("hours", hours, 6, 720)
     table = read_table(source, KIDNEY, columns, incomplete="keep")
@@ -170,4 +170,4 @@ def kdigo(
         .leaving_out(f"rows after hour {hours:g}", distinct.height - timely.height)
     )
     stages = everyone.join(stages, "operation", "left", maintain_order="left").select(*_HEADERS)
-    return KidneyStages(stages=stages, hours=hours, provenance=provenance)
+    return KdigoResult(stages=stages, hours=hours, provenance=provenance)

@@ -4,7 +4,6 @@ k = −η1,    log tVO2i = −(η0 + η2 T + …) / η1,    Q10 = tVO2i(T + 10) 
 """
 
 import math
-import os
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from physiostat.errors import InputError, check_range
-from physiostat.io.models import SavedModel, load_model
+from physiostat.io.models import ModelSource, SavedModel, resolve_model
 from physiostat.io.provenance import Provenance
 from physiostat.perfusion.columns import AGE, SETTINGS, WEIGHT
 from physiostat.perfusion.design import Terms
@@ -247,20 +246,12 @@ class GarixModel:
         return SavedModel(KIND, VERSION, fields, arrays, self.provenance.simulated)
 
 
-# A model, a fit that holds one, or the folder of either.
-ModelSource = GarixModel | str | os.PathLike[str] | Any
-
-
 def open_model(model: ModelSource) -> GarixModel:
-    """The model itself, from a saved folder or from the result of `fit`."""
-    if not isinstance(model, str | os.PathLike):
-        held = getattr(model, "model", model)
-        if not isinstance(held, GarixModel):
-            raise InputError(
-                f"model is a {type(model).__name__}; it must be a perfusion fit or its folder."
-            )
-        return held
-    saved = load_model(model, KIND, VERSION)
+    """From a saved model's folder, the results folder that holds it, or a fit."""
+    return resolve_model(model, GarixModel, KIND, VERSION, _restore)
+
+
+def _restore(saved: SavedModel) -> GarixModel:
     terms, levels = saved.fields["terms"], saved.fields["levels"]
     if levels:
         arrays = {name: np.array(levels[name]) for name in ("coef", "centre", "profile")}

@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from physiostat.errors import InputError, check_range
+from physiostat.io.models import ModelSource
 from physiostat.io.provenance import Provenance
 from physiostat.io.tables import Source, read_table
 from physiostat.perfusion.columns import PLAN, SETTING_LABELS, SETTINGS
 from physiostat.perfusion.design import TERM_GROUPS
 from physiostat.perfusion.dynamics import run_model
-from physiostat.perfusion.model import GarixModel, ModelSource, open_model
+from physiostat.perfusion.model import GarixModel, open_model
 
 MAX_PLAN_MIN = 2880
 _FOLLOW_MIN = 120

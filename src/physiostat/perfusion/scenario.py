@@ -9,12 +9,13 @@ import polars as pl
 
 from physiostat.errors import check_range
 from physiostat.io.limits import check_limit
+from physiostat.io.models import ModelSource
 from physiostat.io.tables import Source
 from physiostat.perfusion import experiments, scenario_report
 from physiostat.perfusion.columns import SETTING_LABELS, SETTINGS
 from physiostat.perfusion.dynamics import STANDARD_STEP, run_model, settle_time_min
 from physiostat.perfusion.experiments import FOX_TEMP_C, TARGET_OER, FoxExperiment, flow_for_demand
-from physiostat.perfusion.model import GarixModel, ModelSource, open_model
+from physiostat.perfusion.model import GarixModel, open_model
 from physiostat.perfusion.physiology import kirklin_hyperbola
 from physiostat.perfusion.plans import Plan, expected_course, make_plan
 from physiostat.report.page import Section
@@ -29,7 +30,7 @@ _TABLE_HB_G_DL = (7, 8, 9, 10, 11, 12)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class WhatIf(Result):
+class WhatIfResult(Result):
     """`response` has a row a minute; its `_low` and `_high` columns hold 95% of noisy runs.
 
     adaptation_min: from the last change until the gap stays within a tenth of its peak.
@@ -142,7 +143,7 @@ def whatif(
     runs: int = 500,
     columns: Mapping[str, str] | None = None,
     seed: int = 0,
-) -> WhatIf:
+) -> WhatIfResult:
     """The typical patient's response to a plan, and the model's standard experiments.
 
     plan: a table of `time_min` and any of the four settings. The patient is in equilibrium at
@@ -179,7 +180,7 @@ def whatif(
         for hb in _TABLE_HB_G_DL
     ]
     has_fox = opened.knows_demand_at(FOX_TEMP_C) and opened.gamma[0].any()
-    return WhatIf(
+    return WhatIfResult(
         model=opened,
         response=response,
         adaptation_min=settle_time_min(opened, made.settings, body),

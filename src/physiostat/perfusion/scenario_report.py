@@ -21,12 +21,12 @@ from physiostat.report.theme import BLUE, GREY, INK, PURPLE, band, new_figure
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from physiostat.perfusion.scenario import WhatIf
+    from physiostat.perfusion.scenario import WhatIfResult
 
 _WORDS = ("flow {:.3g} L/min/m²", "Hb {:.3g} g/dL", "SaO2 {:.3g}%", "{:.3g} °C")
 
 
-def response_figure(result: "WhatIf") -> "Figure":
+def response_figure(result: "WhatIfResult") -> "Figure":
     figure, panels = new_figure(2, 2, height=5.2, sharex=True)
     (supply, venous), (uptake, parts) = panels
     table = result.response
@@ -97,7 +97,7 @@ def _fox_section(fox: FoxExperiment, coldest_c: float) -> Section:
     return Section("Fox's experiment", blocks)
 
 
-def sections(result: "WhatIf") -> list[Section]:
+def sections(result: "WhatIfResult") -> list[Section]:
     start, end = (
         ", ".join(map(str.format, _WORDS, result.response.select(SETTINGS).row(row)))
         for row in (0, -1)

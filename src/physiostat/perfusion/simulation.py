@@ -57,7 +57,7 @@ def example_model(k: float = 0.03, q10: float = 2.4) -> GarixModel:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class SimulatedCohort(Result):
+class SimulationResult(Result):
     """`data` is the pump record, `patients` each operation's true level, `truth` the settings."""
 
     title: ClassVar[str] = "Simulated bypass cohort"
@@ -162,7 +162,7 @@ def simulate(
     feedback: float = 0.0,
     interruptions: bool = True,
     seed: int = 0,
-) -> SimulatedCohort:
+) -> SimulationResult:
     """Operations of about `minutes` each. Patients with a low demand are cooled deeper.
 
     demand_sd, variance_sd: the SD between patients of log demand and of log σ.
@@ -223,7 +223,7 @@ def simulate(
         time_min=minute - _RUN_IN_MIN,
         simulated=True,
     )
-    return SimulatedCohort(
+    return SimulationResult(
         data=data.select("operation", "time_min", *measured, *children.columns[1:], "simulated"),
         patients=children.with_columns(
             true_demand_ratio=np.exp(demand_sd * standing), simulated=True

@@ -10,10 +10,10 @@ _HOMES = {
     "Stream": "stream",
     "open_model": "model",
     "Vo2Model": "model",
-    "SimulatedCohort": "simulation",
-    "Vo2Fit": "fitting",
-    "Prediction": "prediction",
-    "Validation": "validation",
+    "SimulationResult": "simulation",
+    "FitResult": "fitting",
+    "PredictionResult": "prediction",
+    "ValidationResult": "validation",
 }
 __all__ = list(_HOMES)
 __getattr__ = lazy_names(__name__, _HOMES)

@@ -36,7 +36,7 @@ _FEW_POINTS = 200
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Vo2Fit(Result):
+class FitResult(Result):
     """`model` predicts. `comparisons` holds each fitted variant's marginals, this one's first."""
 
     title = "Oxygen uptake model"
@@ -202,7 +202,7 @@ def fit(
     weight_kg: float | None = None,
     cuts: Sequence[float] = CUTS,
     seed: int = 0,
-) -> Vo2Fit:
+) -> FitResult:
     """Fit the model to one or several tables of breaths with measured VO2.
 
         log VO2/kg = X β + patient + slope_patient · log VT + session + drift(t) + noise
@@ -232,7 +232,7 @@ def fit(
             f"The integration rests on {points:.0f} effective points, so the intervals of the "
             "variance parameters are rough. More or longer sessions would settle them."
         )
-    return Vo2Fit(
+    return FitResult(
         model=training.model(posterior, provenance.simulated),
         variant=variant,
         comparisons=comparisons,

@@ -1,14 +1,13 @@
 """A fitted VO2 model, as it is saved, and its forecasts for one patient."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from physiostat.io.models import SavedModel, load_model
+from physiostat.io.models import ModelSource, SavedModel, resolve_model
 from physiostat.io.provenance import Provenance
 from physiostat.rehab.terms import VENTILATOR, design
 from physiostat.stats.kalman import forecast
@@ -60,19 +59,12 @@ class Vo2Model:
         return [name for name in VENTILATOR if name in self.centres]
 
 
-class HasModel(Protocol):
-    @property
-    def model(self) -> Vo2Model: ...
-
-
-ModelSource = str | os.PathLike[str] | Vo2Model | HasModel
-
-
 def open_model(model: ModelSource) -> Vo2Model:
-    """From a model folder, a results folder or a fit."""
-    if not isinstance(model, str | os.PathLike):
-        return model if isinstance(model, Vo2Model) else model.model
-    saved = load_model(model, KIND, VERSION)
+    """From a saved model's folder, the results folder that holds it, or a fit."""
+    return resolve_model(model, Vo2Model, KIND, VERSION, _restore)
+
+
+def _restore(saved: SavedModel) -> Vo2Model:
     stored: dict[str, Any] = {**saved.fields, **saved.arrays}
     stored["terms"] = tuple(stored["terms"])
     return Vo2Model(**stored, simulated=saved.simulated, path=saved.path)

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from physiostat.errors import InputError, check_range
+from physiostat.io.models import ModelSource
 from physiostat.io.provenance import Provenance
 from physiostat.rehab import figures
 from physiostat.rehab.breaths import (
@@ -23,7 +24,7 @@ from physiostat.rehab.breaths import (
     status,
 )
 from physiostat.rehab.intensity import CATEGORIES, CUTS, STOP_AT, IntensityRule
-from physiostat.rehab.model import ModelSource, PatientFilter, Vo2Model, open_model
+from physiostat.rehab.model import PatientFilter, Vo2Model, open_model
 from physiostat.rehab.terms import CHARACTERISTICS, VO2
 from physiostat.report.page import Block, Caution, KeyFigures, Rows, Section
 from physiostat.result import Result
@@ -37,7 +38,7 @@ _SHARED_BREATHS = 20
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Prediction(Result):
+class PredictionResult(Result):
     """`breaths` has a row for each input row, in the input's order."""
 
     title = "Predicted oxygen uptake and exercise intensity"
@@ -226,7 +227,7 @@ def predict(
     weight_kg: float | None = None,
     cuts: Sequence[float] = CUTS,
     stop_at: float = STOP_AT,
-) -> Prediction:
+) -> PredictionResult:
     """Predict VO2 and intensity for each breath, from that breath and those before it.
 
     calibrate_s: use the VO2 measured in each session's first seconds to pin its level.
@@ -270,4 +271,6 @@ def predict(
         )
     if table["outside_training"].count():
         provenance = provenance.noting(_outside_note(table))
-    return Prediction(breaths=table, rule=rule, calibrate_s=calibrate_s, provenance=provenance)
+    return PredictionResult(
+        breaths=table, rule=rule, calibrate_s=calibrate_s, provenance=provenance
+    )

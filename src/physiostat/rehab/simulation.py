@@ -44,7 +44,7 @@ _COUGHS_BY_QUALITY = np.array([0.5, 1.0, 2.5])
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class SimulatedCohort(Result):
+class SimulationResult(Result):
     """`data` is ready for `fit`; `truth` holds the parameters that made it."""
 
     title = "Simulated rehabilitation cohort"
@@ -81,7 +81,7 @@ class SimulatedCohort(Result):
             Plot(self._figure(), "The first session. Orange marks are coughs."),
             Rows(pl.DataFrame(truth), "Invented values, chosen to give plausible sessions."),
         ]
-        return [Section("SimulatedCohort", blocks)]  # type: ignore[arg-type]
+        return [Section("Cohort", blocks)]  # type: ignore[arg-type]
 
 
 def _drift(gaps: np.ndarray, rate: float, rng: np.random.Generator) -> np.ndarray:
@@ -162,7 +162,7 @@ def simulate(
     cough_rate: float = 0.01,
     truth: Mapping[str, float] | None = None,
     seed: int = 0,
-) -> SimulatedCohort:
+) -> SimulationResult:
     """Simulate ventilated patients' sessions; by default as many breaths as the paper had.
 
     sessions, breaths: totals, in the paper's proportions unless given.
@@ -206,4 +206,4 @@ def simulate(
         "cough",
         simulated=True,
     )
-    return SimulatedCohort(data=table, truth=true, provenance=Provenance(simulated=True))
+    return SimulationResult(data=table, truth=true, provenance=Provenance(simulated=True))

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from physiostat.errors import InputError, check_range
+from physiostat.io.models import ModelSource
 from physiostat.rehab.breaths import OK, SCREEN, artefact_reason, gppaq_score
 from physiostat.rehab.columns import COLUMNS
 from physiostat.rehab.intensity import CATEGORIES, CUTS, STOP_AT, IntensityRule
-from physiostat.rehab.model import ModelSource, PatientFilter, open_model
+from physiostat.rehab.model import PatientFilter, open_model
 from physiostat.rehab.terms import VO2
 
 _PLAUSIBLE = {column.name: column.plausible for column in COLUMNS}

@@ -41,7 +41,7 @@ _Z50 = 0.6744897501960817
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Validation(Result):
+class ValidationResult(Result):
     """How the model does on patients whom it has not seen.
 
     scores: over all breaths, with intervals from resampling patients.
@@ -241,7 +241,7 @@ def validate(
     seed: int = 0,
     jobs: int | None = None,
     scheduler: str | None = None,
-) -> Validation:
+) -> ValidationResult:
     """Predict each patient from a fit to the others, and score the predictions.
 
     The options are those of `fit` and `predict`, and:
@@ -266,7 +266,7 @@ def validate(
     given = frame["elapsed_s"] < forecast_after_s
     shown = pl.exclude("quality", *validation_report.SCORES)
     size = pl.len().alias("breaths")
-    return Validation(
+    return ValidationResult(
         scores=_scores(unaided, rng),
         breaths=unaided.select(shown, pins_level=False, status=pl.lit(OK)),
         sessions=unaided.group_by(*SESSION, "quality", maintain_order=True).agg(size, *_means()),

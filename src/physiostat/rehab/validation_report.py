@@ -15,7 +15,7 @@ from physiostat.stats.estimate import Estimate
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from physiostat.rehab.validation import Validation
+    from physiostat.rehab.validation import ValidationResult
 
 SCORES = {
     "accuracy": "Accuracy",
@@ -30,7 +30,7 @@ SCORES = {
 }
 
 
-def key_figures(result: "Validation") -> dict[str, str]:
+def key_figures(result: "ValidationResult") -> dict[str, str]:
     labels = {
         "accuracy": "Right category (%)",
         "high_sensitivity": f"High breaths caught at P(high) ≥ {result.rule.stop_at:g} (%)",
@@ -42,7 +42,7 @@ def key_figures(result: "Validation") -> dict[str, str]:
     }
 
 
-def thresholds(result: "Validation") -> "Figure":
+def thresholds(result: "ValidationResult") -> "Figure":
     """The plausibility curve, and the detection of high intensity."""
     figure, (left, right) = theme.new_figure(1, 2, height=3.4, sharey=True)
     curves, detection = result.plausibility, result.detection
@@ -76,7 +76,7 @@ def _score_rows(scores: Mapping[str, Estimate], caption: str) -> Rows:
     return Rows(pl.DataFrame({"Score": SCORES.values(), "Value [95% interval]": values}), caption)
 
 
-def _pinning(result: "Validation") -> list[Block]:
+def _pinning(result: "ValidationResult") -> list[Block]:
     if result.pinning.is_empty():
         return ["No session is long enough, and no patient has a second one."]
     start = f"First {result.calibrate_s:g} s"
@@ -98,7 +98,7 @@ def _pinning(result: "Validation") -> list[Block]:
     return [Rows(pl.DataFrame(rows), "The same breaths, without → with the measurements.")]
 
 
-def _forecast(result: "Validation") -> list[Block]:
+def _forecast(result: "ValidationResult") -> list[Block]:
     seconds = f"{result.forecast_after_s:,g} s"
     if not result.forecast_scores:
         return [f"No session lasts longer than {seconds}."]
@@ -114,7 +114,7 @@ def _forecast(result: "Validation") -> list[Block]:
     ]
 
 
-def sections(result: "Validation") -> list[Section]:
+def sections(result: "ValidationResult") -> list[Section]:
     headers = {
         "observed": "Measured",
         **{c: f"Predicted {c}" for c in CATEGORIES},

@@ -29,7 +29,7 @@ _EXPLAINED_ROWS, _PUBLISHED_EXPLAINED_ROWS, _BACKGROUND_ROWS = 200, 5_000, 16
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Development(Result):
+class DevelopmentResult(Result):
     """fitted: what each outer fold's training rows gave, and last the final model.
     site: each row's position in `sites`.
     """

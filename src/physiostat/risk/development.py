@@ -13,7 +13,7 @@ from physiostat.io.provenance import Provenance
 from physiostat.io.tables import Source
 from physiostat.risk.assembly import Fitted, baseline_risk
 from physiostat.risk.dataset import Dataset, read_dataset
-from physiostat.risk.developed import Development
+from physiostat.risk.developed import DevelopmentResult
 from physiostat.risk.explanation import loss_when_shuffled
 from physiostat.risk.folds import Sample, Split, outer_splits
 from physiostat.risk.model import RiskModel
@@ -55,7 +55,7 @@ def develop(
     jobs: int | None = None,
     scheduler: str | None = None,
     resume: str | os.PathLike[str] | None = None,
-) -> Development:
+) -> DevelopmentResult:
     """Develop and validate a model of a binary outcome, from one row a patient or stay.
 
     config: a study file, or `"propofol"`. The other arguments take precedence over it.
@@ -207,7 +207,7 @@ def _conclude(
     plan: Plan,
     privacy: Privacy,
     source: Provenance,
-) -> Development:
+) -> DevelopmentResult:
     sample, final, single = data.sample, fitted[-1], len(data.site_names) == 1
     held = _held_out(sample, splits, fitted)
     fold = np.argmax([split.held_out for split in splits], axis=0)
@@ -229,7 +229,7 @@ def _conclude(
         background=private_background(data, final.selection.kept, privacy),
         provenance=Provenance(simulated=source.simulated),
     )
-    return Development(
+    return DevelopmentResult(
         model=model,
         plan=plan,
         data=data,

@@ -1,7 +1,6 @@
 """A finished risk model: what it needs, what it predicts and how well it did."""
 
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from physiostat.errors import InputError
-from physiostat.io.models import SavedModel, load_model
+from physiostat.io.models import ModelSource, SavedModel, resolve_model
 from physiostat.io.provenance import Provenance
 from physiostat.risk.columns import Feature
 from physiostat.risk.predictors import Kernel, Linear, Network, Predictor, Trees
@@ -93,14 +92,14 @@ class RiskModel:
 
 PIPELINE_TYPES = (Pipeline, Preparation, Coding, Imputer, Member, Calibration)
 PREDICTOR_TYPES = (Linear, Kernel, Trees, Network)
-ModelSource = str | os.PathLike[str] | RiskModel | Any
 
 
 def open_model(model: ModelSource) -> RiskModel:
-    """From a saved model's folder, the result of `develop`, or the model itself."""
-    if not isinstance(model, str | os.PathLike):
-        return model if isinstance(model, RiskModel) else model.model
-    saved = load_model(model, KIND, VERSION)
+    """From a saved model's folder, the results folder that holds it, or a fit."""
+    return resolve_model(model, RiskModel, KIND, VERSION, _restore)
+
+
+def _restore(saved: SavedModel) -> RiskModel:
     own_types = (RiskModel, Feature, Estimate, Background, Privacy)
     opened = unpack(saved, (*own_types, *PIPELINE_TYPES, *PREDICTOR_TYPES))
     # JSON has no NaN, so a figure that could not be estimated was saved as null.

@@ -9,19 +9,20 @@ import polars as pl
 
 from physiostat.errors import InputError
 from physiostat.io.columns import Column
+from physiostat.io.models import ModelSource
 from physiostat.io.tables import Source, read_table
 from physiostat.report.page import KeyFigures, Plot, Rows, Section
 from physiostat.result import Result
 from physiostat.risk.columns import cells_of, feature_matrix
 from physiostat.risk.figures import risk_histogram
-from physiostat.risk.model import ModelSource, RiskModel, open_model
+from physiostat.risk.model import RiskModel, open_model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Predictions(Result):
+class PredictionResult(Result):
     """`predictions` has a row for each input row, in order."""
 
     title = "Predicted risks"
@@ -77,7 +78,7 @@ def predict(
     *,
     columns: Mapping[str, str] | None = None,
     id_column: str | None = None,
-) -> Predictions:
+) -> PredictionResult:
     """The risk of each row. Cells may be blank, but each of the model's columns must be there.
 
     id_column: a column to copy to the output, as `id`.
@@ -105,4 +106,4 @@ def predict(
         }
     )
     provenance = opened.provenance + table.provenance + faults
-    return Predictions(model=opened, predictions=predictions, provenance=provenance)
+    return PredictionResult(model=opened, predictions=predictions, provenance=provenance)

@@ -14,7 +14,7 @@ from physiostat.risk.privacy.description import describe_background
 from physiostat.stats.estimate import Estimate
 
 if TYPE_CHECKING:
-    from physiostat.risk.developed import Development
+    from physiostat.risk.developed import DevelopmentResult
 
 _SCORES = {
     "n": "Rows",
@@ -91,7 +91,7 @@ def model_phrase(model: RiskModel) -> str:
     )
 
 
-def _answer(result: "Development") -> list[Block]:
+def _answer(result: "DevelopmentResult") -> list[Block]:
     model, found = result.model, result.model.validation
     key = {"AUROC, held out": f"{found['auroc']:.2f}"}
     if new_site := _span(found["auroc_new_site"]):
@@ -130,7 +130,7 @@ def _answer(result: "Development") -> list[Block]:
     ]
 
 
-def _explanation(result: "Development") -> list[Block]:
+def _explanation(result: "DevelopmentResult") -> list[Block]:
     rows, explanation = result.explained
     where = "the final model's own training rows" if result.plan.published else "held-out rows"
     return [
@@ -148,7 +148,7 @@ def _explanation(result: "Development") -> list[Block]:
     ]
 
 
-def _making(result: "Development", tables: Mapping[str, pl.DataFrame]) -> list[Block]:
+def _making(result: "DevelopmentResult", tables: Mapping[str, pl.DataFrame]) -> list[Block]:
     plan = result.plan
     algorithms = pl.DataFrame(result.final.algorithms).with_columns(
         pl.col("algorithm").replace(ALGORITHMS),
@@ -169,7 +169,7 @@ def _making(result: "Development", tables: Mapping[str, pl.DataFrame]) -> list[B
     ]
 
 
-def sections(result: "Development") -> list[Section]:
+def sections(result: "DevelopmentResult") -> list[Section]:
     tables = result.tables()
     usefulness = Plot(
         figures.calibration_and_benefit(tables["calibration"], tables["decision_curve"]),

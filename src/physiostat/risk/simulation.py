@@ -48,7 +48,7 @@ _SOFA_CUTS = {
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class SimulatedCohort(Result):
+class SimulationResult(Result):
     title = "Propofol cohort"
     data: pl.DataFrame
     true_risk: np.ndarray
@@ -126,7 +126,7 @@ def _features(rng: np.random.Generator, case_mix: np.ndarray) -> dict[str, np.nd
     }
 
 
-def simulate(patients: int = 3922, sites: int = 4, *, seed: int = 0) -> SimulatedCohort:
+def simulate(patients: int = 3922, sites: int = 4, *, seed: int = 0) -> SimulationResult:
     check_range("patients", patients, 1, 1_000_000)
     check_range("sites", sites, 1, min(patients, 2_000))
     rng = np.random.default_rng(seed)
@@ -157,4 +157,4 @@ def simulate(patients: int = 3922, sites: int = 4, *, seed: int = 0) -> Simulate
         *(pl.when(pl.Series(rng.random(patients) >= p)).then(name) for name, p in _MISSING.items()),
         simulated=True,
     )
-    return SimulatedCohort(data=cohort, true_risk=risk, provenance=Provenance(simulated=True))
+    return SimulationResult(data=cohort, true_risk=risk, provenance=Provenance(simulated=True))

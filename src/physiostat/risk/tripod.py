@@ -9,7 +9,7 @@ from physiostat.risk.plan import ALGORITHMS
 from physiostat.risk.report import model_phrase
 
 if TYPE_CHECKING:
-    from physiostat.risk.developed import Development
+    from physiostat.risk.developed import DevelopmentResult
 
 TOPICS = {
     "1": "Title",
@@ -67,7 +67,7 @@ TOPICS = {
 }
 
 
-def _methods(result: "Development") -> dict[str, str]:
+def _methods(result: "DevelopmentResult") -> dict[str, str]:
     model, plan, selection = result.model, result.plan, result.final.selection
     rule = f"a sensitivity of {plan.sensitivity:.0%}" if plan.sensitivity else "Youden's index"
     entries = {
@@ -109,7 +109,7 @@ def _methods(result: "Development") -> dict[str, str]:
     return entries
 
 
-def _results(result: "Development") -> dict[str, str]:
+def _results(result: "DevelopmentResult") -> dict[str, str]:
     model, found = result.model, result.model.validation
     left_out = "; ".join(f"{why} ({n:,})" for why, n in result.provenance.left_out.items())
     entries = {
@@ -126,7 +126,7 @@ def _results(result: "Development") -> dict[str, str]:
     return entries
 
 
-def checklist(result: "Development") -> pl.DataFrame:
+def checklist(result: "DevelopmentResult") -> pl.DataFrame:
     """`entry` is empty where only the authors can answer."""
     entries = _methods(result) | _results(result)
     rows = [(item, topic, entries.get(item)) for item, topic in TOPICS.items()]

@@ -6,10 +6,12 @@ _HOMES = {
     "ppv": "analysis",
     "PpvResult": "ppv_result",
     "ppv_cohort": "cohort",
-    "CohortResult": "cohort",
+    "PpvCohortResult": "cohort",
     "PpvStream": "stream",
     "cvp": "venous.analysis",
+    "CvpResult": "venous.result",
     "simulate": "simulation",
+    "SimulationResult": "simulation",
 }
 __all__ = list(_HOMES)
 __getattr__ = lazy_names(__name__, _HOMES)

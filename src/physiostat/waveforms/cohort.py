@@ -47,7 +47,7 @@ class _Outcome:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class CohortResult(Result):
+class PpvCohortResult(Result):
     """`windows` has every file's windows; `files` has a row a file, with any `error`."""
 
     title = "Pulse pressure variation in a cohort"
@@ -132,7 +132,7 @@ def ppv_cohort(
     jobs: int | None = None,
     scheduler: str | None = None,
     **options: Any,
-) -> CohortResult:
+) -> PpvCohortResult:
     """`ppv(file, **options)` for each file, and for every recording under each folder.
 
     out: each file's own results go under `out/recordings` as soon as they are ready. A later
@@ -180,7 +180,7 @@ def ppv_cohort(
         },
         orient="row",
     )
-    return CohortResult(
+    return PpvCohortResult(
         windows=pl.concat(
             rows.select(pl.lit(name).alias("file"), pl.all()) for name, rows in read.items()
         ),

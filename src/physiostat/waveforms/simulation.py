@@ -27,7 +27,7 @@ _LABELS = {
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class SimulatedRecording(Result):
+class SimulationResult(Result):
     """`data` is the recording; `beats` and `inspiration_s` are the truth behind it."""
 
     title = "A simulated monitor recording"
@@ -122,7 +122,7 @@ def simulate(
     dicrotic: float = 0.12,
     artefacts: bool = False,
     seed: int = 0,
-) -> SimulatedRecording:
+) -> SimulationResult:
     """Arterial and venous pressure, ECG and airway pressure of a ventilated patient.
 
     dicrotic: the height of the dicrotic wave, as a share of the pulse pressure.
@@ -170,7 +170,7 @@ def simulate(
             "paw_cmH2O": (5 + 14 * inflation + rng.normal(0, 0.05, len(time_s))).round(2),
         }
     ).with_columns(simulated=True)
-    return SimulatedRecording(
+    return SimulationResult(
         data=data,
         beats=beats.with_columns(qrs_s=qrs_s, simulated=True),
         inspiration_s=np.arange(0, duration_s, breath_s),

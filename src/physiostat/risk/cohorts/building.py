@@ -10,7 +10,7 @@ from physiostat.errors import InputError, check_range, is_published
 from physiostat.io.tables import Source
 from physiostat.risk.cohorts.comorbidity import conditions
 from physiostat.risk.cohorts.events import MAPPINGS, EventMapping, read_events
-from physiostat.risk.cohorts.result import Cohort
+from physiostat.risk.cohorts.result import CohortResult
 from physiostat.risk.study import READY_MADE, Config, Study, read_config
 
 ADULT_Y, LIMIT_MG_DL = 18, 400
@@ -127,7 +127,7 @@ def cohort(
     mapping: Config | None = None,
     gap_h: float = 1.0,
     preset: str = "default",
-) -> Cohort:
+) -> CohortResult:
     """One row a patient, from a folder of event tables or a dict of them by name.
 
     mapping: a TOML file that says where each table and column is, or `"mimic4"`.
@@ -177,7 +177,7 @@ def cohort(
             "Comorbidities come from the admission's diagnosis codes. These are assigned at "
             "discharge, and may include conditions that arose after hour 24."
         )
-    return Cohort(
+    return CohortResult(
         cohort=rows.sort("patient_id"),
         flow=pl.DataFrame(flow, schema=["step", "excluded", "remaining"], orient="row"),
         study=study,

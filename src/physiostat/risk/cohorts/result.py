@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Cohort(Result):
+class CohortResult(Result):
     """`flow` has the stays that each step excluded, and those that remained."""
 
     title = "Propofol cohort"
