@@ -56,3 +56,21 @@ def test_principal_axes_match_scikit_learn():
     x = np.c_[FULL, FULL[:, :2] + 0.05 * FULL[:, 2:] ** 2]
     expected = np.abs(PCA(0.95).fit(x).components_.T)
     assert np.abs(preparation.principal_axes(x)) == pytest.approx(expected)
+
+
+def test_many_incomplete_columns_get_the_equations_that_direct_solves_give():
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(300, 40)) + rng.normal(size=(300, 1))
+    x[rng.random(x.shape) < 0.3] = np.nan
+    prepared = preparation.fit_preparation(x, numbers(x))(x)
+    missing, filled = np.isnan(x), np.nan_to_num(prepared["native"])
+    slopes = np.zeros((40, 40))
+    for j in [*range(40)] * preparation.MICE_SWEEPS:
+        seen, others = filled[~missing[:, j]], np.arange(40) != j
+        products = seen[:, others].T @ seen[:, others] + 10 * np.eye(39)
+        slopes[others, j] = np.linalg.solve(products, seen[:, others].T @ seen[:, j])
+        filled[missing[:, j], j] = (filled[missing[:, j]] @ slopes[:, j]).clip(-4, 4)
+    expected = np.nan_to_num(prepared["native"])
+    for j in [*range(40)] * preparation.MICE_SWEEPS:
+        expected[missing[:, j], j] = (expected[missing[:, j]] @ slopes[:, j]).clip(-4, 4)
+    assert prepared["mice"] == pytest.approx(expected, abs=0.005)

@@ -4,6 +4,7 @@ Everything here is fitted to training rows and holds only aggregates.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,6 +14,7 @@ MICE_SWEEPS = 10
 PCA_VARIANCE = 0.95
 _MOST_CODES = 7
 _IMPUTED_SDS = 4
+_COUPLED_CELLS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,16 @@ class Coding:
             missing[:, j] = ~np.isin(values[:, j], np.flatnonzero(self.known[self.source[j]]))
         coded = np.where(np.isnan(self.level), np.clip(values, *self.limits), values == self.level)
         return np.where(missing, np.nan, (coded - self.centre) / self.scale)
+
+    def usual_ranges(self) -> dict[int, tuple[float, float]]:
+        """For each feature that is a number, a range that held the bulk of its training values."""
+        low = np.maximum(self.limits[0], self.centre - 5 * self.scale)
+        high = np.minimum(self.limits[1], self.centre + 5 * self.scale)
+        # A limit is rounded outwards, often to 0, which would hide a unit with smaller numbers.
+        low = np.where((self.centre > self.scale) & (low <= 0), self.centre / 4, low)
+        return {
+            int(self.source[j]): (low[j], high[j]) for j in np.flatnonzero(np.isnan(self.level))
+        }
 
 
 def _limits(values: np.ndarray) -> tuple[float, float]:
@@ -97,12 +109,27 @@ class Imputer:
     def __call__(self, coded: np.ndarray) -> np.ndarray:
         missing = np.isnan(coded)
         centred = np.where(missing, 0.0, coded - self.mean)
-        gaps = [(j, np.flatnonzero(missing[:, j])) for j in np.flatnonzero(missing.any(axis=0))]
-        low, high = self.limits - self.mean
-        for _ in range(MICE_SWEEPS):
-            for j, rows in gaps:
-                centred[rows, j] = (centred[rows] @ self.slopes[:, j]).clip(low[j], high[j])
+        counts = missing.sum(axis=1)
+        waiting = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        while len(waiting):
+            most = counts[waiting[0]]
+            rows, waiting = np.split(waiting, [max(8, _COUPLED_CELLS // most**2)])
+            # Each row's missing columns first; those with fewer gaps are padded with known ones.
+            columns = np.argsort(~missing[rows], axis=1, kind="stable")[:, :most].T.copy()
+            from_known = (centred[rows] @ self.slopes)[np.arange(len(rows)), columns]
+            centred[rows, columns] += self._sweep(columns, missing[rows, columns], from_known)
         return centred + self.mean
+
+    def _sweep(self, columns: np.ndarray, is_gap: np.ndarray, from_known: np.ndarray) -> np.ndarray:
+        """Arrays of (gaps, rows). Only a row's gaps change, so a sweep need visit nothing else."""
+        coupling = [self.slopes.take(columns * len(self.mean) + column) for column in columns]
+        low, high = (self.limits - self.mean)[:, columns] * is_gap
+        filled = np.zeros(columns.shape)
+        for _ in range(MICE_SWEEPS):
+            for k, slopes in enumerate(coupling):
+                guess = from_known[k] + np.einsum("gr,gr->r", slopes, filled)
+                filled[k] = np.minimum(np.maximum(guess, low[k]), high[k])
+        return filled
 
 
 def fit_imputer(coded: np.ndarray, coding: Coding) -> Imputer:
@@ -114,33 +141,65 @@ def fit_imputer(coded: np.ndarray, coding: Coding) -> Imputer:
     variance = (centred**2).sum(axis=0) / count
     reach = np.outer([-_IMPUTED_SDS, _IMPUTED_SDS], np.sqrt(variance))
     limits = np.where(np.isnan(coding.level), mean + reach, [[0.0], [1.0]])
-    blocks = [np.flatnonzero(coding.source == source) for source in np.unique(coding.source)]
-    gaps = [np.flatnonzero(missing[:, block[0]]) for block in blocks]
-    slopes = np.zeros((len(mean), len(mean)))
-    ridge = np.diag(SMALLEST_GROUP * variance + 1e-9)
-    products = centred.T @ centred
+    starts = np.unique(coding.source, return_index=True)[1]
+    blocks = [slice(*ends) for ends in pairwise([*starts, len(mean)])]
+    gaps = [np.flatnonzero(missing[:, block.start]) for block in blocks]
+    slopes, (low, high) = np.zeros((len(mean), len(mean))), limits - mean
+    products = centred.T @ centred + np.diag(SMALLEST_GROUP * variance + 1e-9)
     for _ in range(MICE_SWEEPS):
+        precision = np.linalg.inv(products)
         for block, rows in zip(blocks, gaps, strict=True):
             if len(rows):
                 absent = centred[rows]
-                products -= absent.T @ absent
-                slopes[:, block] = _regress(np.linalg.inv(products + ridge), block)
-                guess = absent @ slopes[:, block]
-                absent[:, block] = guess.clip(*(limits - mean)[:, block])
-                centred[rows] = absent
-                products += absent.T @ absent
-    precision = np.linalg.inv(products + ridge)
+                _refit(slopes[:, block], block, products, absent, precision)
+                products[:, block] -= absent.T @ absent[:, block]
+                guess = (absent @ slopes[:, block]).clip(low[block], high[block])
+                centred[rows, block] = absent[:, block] = guess
+                products[:, block] += absent.T @ guess
+                products[block] = products[:, block].T
+    precision = np.linalg.inv(products)
     for block, rows in zip(blocks, gaps, strict=True):
         if not len(rows):
             slopes[:, block] = _regress(precision, block)
     return Imputer(mean, slopes, limits)
 
 
-def _regress(precision: np.ndarray, block: np.ndarray) -> np.ndarray:
+def _regress(precision: np.ndarray, block: slice) -> np.ndarray:
     """Slopes of the `block` columns on all others: −P[:, b] P[b, b]⁻¹."""
-    slopes = -precision[:, block] @ np.linalg.inv(precision[np.ix_(block, block)])
+    slopes = -precision[:, block] @ np.linalg.inv(precision[block, block])
     slopes[block] = 0
     return slopes
+
+
+def _refit(
+    slopes: np.ndarray,
+    block: slice,
+    products: np.ndarray,
+    absent: np.ndarray,
+    precision: np.ndarray,
+) -> None:
+    """Move `slopes` to the regression whose cross-products are `products` less `absent`'s own.
+
+    Conjugate gradients, preconditioned by all rows' precision. A few steps from the last sweep's
+    slopes replace a matrix inverse for each column, whose total cost grows as columns⁴.
+    """
+    of_all_rows = _regress(precision, block)
+    enough = 1e-8 * np.trace(products[block, block])
+    residual = products[:, block] - products @ slopes
+    residual -= absent.T @ (absent[:, block] - absent @ slopes)
+    direction, previous = np.zeros(slopes.shape), np.inf
+    for _ in range(len(slopes)):
+        residual[block] = 0
+        step = precision @ residual
+        step += of_all_rows @ step[block]
+        step[block] = 0
+        if (left := np.vdot(residual, step)) <= enough:
+            break
+        direction, previous = step + left / previous * direction, left
+        curved = products @ direction - absent.T @ (absent @ direction)
+        length = left / np.vdot(direction, curved)
+        slopes += length * direction
+        residual -= length * curved
 
 
 def variance_inflation(complete: np.ndarray) -> np.ndarray:
