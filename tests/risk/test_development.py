@@ -36,9 +36,10 @@ def test_the_simulated_cohort_comes_close_to_its_true_risks():
     result = risk.develop(simulated.data, config="propofol", sensitivity=0.8, **options)
     found = result.model.validation
     assert simulated.data.shape == (3922, 18 + 4)
-    assert found["auroc"].covers(auc(simulated.true_risk, result.held.y))
+    held = result.tables()["held_out"]
+    assert found["auroc"].covers(auc(simulated.true_risk, held["outcome"].to_numpy()))
     assert found["sensitivity"].estimate == pytest.approx(0.8, abs=0.04)
-    assert np.abs(result.held.risk - simulated.true_risk).mean() < 0.045
+    assert np.abs(held["risk"].to_numpy() - simulated.true_risk).mean() < 0.045
     assert result.subgroups["n"].sum() == 2 * 3922
     assert result.model.saved().simulated
 
@@ -192,3 +193,24 @@ def test_the_smallest_table_works_with_every_algorithm(quick):
     assert result.features["fault"].to_list() == [None, "too often missing"]
     assert 0.2 < result.held.risk.mean() < 0.8
     assert "under the usual 10" not in result.report()
+
+
+@pytest.mark.parametrize("site", ["site", None])
+def test_the_order_of_the_rows_changes_nothing(make_table, quick, site):
+    table, order = make_table(), np.random.default_rng(0).permutation(450)
+    one, other = (quick(rows, site=site) for rows in (table, table[order]))
+    assert one.summary() == other.summary()
+    assert (
+        one.tables()["held_out"][order].drop("row").equals(other.tables()["held_out"].drop("row"))
+    )
+
+
+def test_a_site_in_another_unit_is_named(make_table, quick):
+    glucose = (7 + pl.col("a")) * pl.when(site="B").then(18).otherwise(1)
+    result = quick(make_table().with_columns(a=glucose))
+    assert sum("at B. If the sites use different units" in text for text in result.cautions) == 1
+
+
+def test_another_outcome_drops_the_study_files_words_for_its_own(make_table, quick):
+    study = {"title": "Sepsis", "outcome": "sepsis", "event": ["confirmed"]}
+    assert quick(make_table(), config=study).model.title == "Risk of died"

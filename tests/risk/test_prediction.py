@@ -80,3 +80,26 @@ def test_predicting_needs_none_of_the_training_libraries():
         "print(*{'numba', 'sklearn', 'lightgbm', 'xgboost', 'optuna', 'jax'} & set(sys.modules))"
     )
     assert not subprocess.check_output([sys.executable, "-c", code, MODEL, PATIENTS]).strip()
+
+
+def test_codes_1_and_2_for_0_and_1_are_refused():
+    table = pl.concat([pl.read_csv(PATIENTS)] * 2)
+    with pytest.raises(InputError, match="diabetes holds '2'"):
+        risks(table.with_columns(diabetes=1 + pl.int_range(pl.len()) % 2))
+
+
+@pytest.mark.parametrize("preset", ["default", "published"])
+@pytest.mark.parametrize("factor", [18, 1 / 18])
+def test_an_undeclared_number_in_another_unit_is_refused(make_table, quick, preset, factor):
+    table = make_table().with_columns(a=100 * (0.4 * pl.col("a")).exp())
+    model = quick(table, preset=preset, features=["a"], background="marginals").model
+    assert not risk.predict(model, table).provenance.notes
+    other = table.with_columns(pl.col("a") * factor)
+    with pytest.raises(InputError, match="in another unit"):
+        risks(other, model)
+    assert "Check their unit" in repr(risk.predict(model, other.head(1)))
+
+
+def test_a_missing_code_that_training_never_saw_is_missing(developed, make_table):
+    table = make_table(2).with_columns(a=pl.Series([-999, None]), b=0, noise=0, ward=pl.lit("x"))
+    assert np.ptp(risks(table, developed)) < 1e-12

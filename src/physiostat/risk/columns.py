@@ -11,12 +11,15 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from physiostat.errors import InputError
 from physiostat.io.columns import Column
 from physiostat.io.provenance import Provenance
 from physiostat.io.units import Conversion
 
 # No leaf, level or limit in a saved model rests on fewer rows than this.
 SMALLEST_GROUP = 10
+# The numbers that databases commonly write for "not measured".
+MISSING_CODES = (-1, -9, -99, -999, -9999)
 _NO_AND_YES = (("0", "1"), ("no", "yes"), ("n", "y"), ("false", "true"))
 
 
@@ -79,6 +82,26 @@ def _level_positions(cells: pl.Series, feature: Feature) -> np.ndarray:
     return found.to_numpy()
 
 
+def _check_coding(feature: Feature, values: np.ndarray, unusable: pl.Series) -> None:
+    """Refuse a column in another coding or unit, rather than impute it or misread part of it."""
+    usable = values[~np.isnan(values)]
+    if not feature.levels:
+        if feature.range and len(unusable) > len(usable):
+            raise InputError(
+                f"{feature.name}: most values are outside {feature.range[0]:g} to "
+                f"{feature.range[1]:g}, such as {unusable[0]:g}. Are they in another unit?"
+            )
+        return
+    none_known = not len(usable) and unusable.n_unique() > 1
+    # Under 1 and 2 for 0 and 1, one level is unknown and the other changes its meaning.
+    shifted = len(feature.levels) == 2 and len(np.unique(usable)) == 1
+    if none_known or (shifted and len(unusable) >= max(2, len(usable) / 10)):
+        raise InputError(
+            f"{feature.name} holds {str(unusable[0])[:30]!r}; the model knows "
+            f"{' and '.join(feature.levels[:8])}. Recode the column, or leave such cells blank."
+        )
+
+
 def feature_matrix(
     frame: pl.DataFrame, features: Sequence[Feature]
 ) -> tuple[np.ndarray, Provenance]:
@@ -99,6 +122,7 @@ def feature_matrix(
             unusable, fault = (values < low) | (values > high), f"outside {low:g} to {high:g}"
         if unusable.any():
             values[unusable] = np.nan
+            _check_coding(feature, values, cells.filter(unusable))
             notes.append(
                 f"{feature.name}: {unusable.sum()} of {len(values)} values were {fault} "
                 "and count as missing."

@@ -110,7 +110,7 @@ class DevelopmentResult(Result):
                     "high_risk": held.high,
                     "baseline_risk": held.baseline,
                 }
-            ),
+            ).sort("row"),
             "tripod_ai": tripod.checklist(self),
         }
         return tables | ({"subgroups": self.subgroups} if self.subgroups.height else {})

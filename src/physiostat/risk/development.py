@@ -72,8 +72,8 @@ def develop(
     events = [event] if isinstance(event, str | int) else event or ()
     given = {"outcome": outcome, "site": site, "patient": patient, "event": tuple(map(str, events))}
     update = {name: value for name, value in given.items() if value}
-    if outcome and outcome != study.outcome:
-        update["outcome_label"] = ""
+    if outcome and study.outcome and outcome != study.outcome:
+        update = {"title": "", "outcome_label": "", "event": ()} | update
     offered = {name: study.features.get(name, Declared()) for name in features or study.features}
     study = study.model_copy(update=update | {"features": offered})
     plan = make_plan(
@@ -167,6 +167,29 @@ def _validated_by(data: Dataset, splits: Sequence[Split]) -> str:
     return f"holding out {sites} whole sites in {folds} groups"
 
 
+def _other_units(data: Dataset) -> list[str]:
+    """A caution for each number whose middle 80% at some site lies far from another site's."""
+    cautions, value = [], pl.col("value")
+    for feature, values in zip(data.features, data.sample.x.T, strict=True):
+        spans = (
+            pl.DataFrame({"site": data.sample.site, "value": values})
+            .drop_nans()
+            .group_by("site", maintain_order=True)
+            .agg(pl.len(), low=value.quantile(0.1), mid=value.median(), high=value.quantile(0.9))
+            .filter(pl.col("len") >= 30, pl.col("low") > 0, pl.col("high") > pl.col("low"))
+            .sort("mid", maintain_order=True)
+        )
+        if not feature.levels and spans.height and spans["low"][-1] > 1.5 * spans["high"][0]:
+            typical = (
+                f"{spans['mid'][k]:.3g} at {data.site_names[spans['site'][k]]}" for k in (0, -1)
+            )
+            cautions.append(
+                f"{feature.name} is typically {' but '.join(typical)}. "
+                "If the sites use different units, convert them and run again."
+            )
+    return cautions
+
+
 def _cautions(data: Dataset, fitted: Sequence[Fitted]) -> list[str]:
     final, y, cautions = fitted[-1].selection, data.sample.y, []
     if len(data.site_names) == 1:
@@ -179,12 +202,13 @@ def _cautions(data: Dataset, fitted: Sequence[Fitted]) -> list[str]:
         action = (
             "They were named as features, so they are kept; the validation may mean nothing."
             if data.chosen
-            else "They were left out; name them in --features to keep them."
+            else "They were left out wherever this showed; name them in --features to keep them."
         )
         cautions.append(
             f"These give the outcome away, and may have been recorded after it: "
             f"{', '.join(names)}. {action}"
         )
+    cautions += _other_units(data)
     if not data.chosen:
         cautions.append(
             "Every other column was offered as a feature. Check that each is known when the "

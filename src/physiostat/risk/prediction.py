@@ -13,7 +13,7 @@ from physiostat.io.models import ModelSource
 from physiostat.io.tables import Source, read_table
 from physiostat.report.page import KeyFigures, Plot, Rows, Section
 from physiostat.result import Result
-from physiostat.risk.columns import cells_of, feature_matrix
+from physiostat.risk.columns import MISSING_CODES, SMALLEST_GROUP, Feature, feature_matrix
 from physiostat.risk.figures import risk_histogram
 from physiostat.risk.model import RiskModel, open_model
 
@@ -72,6 +72,30 @@ class PredictionResult(Result):
         return [Section(model.title, [KeyFigures(key), about, plot, Rows(shown, most=20)])]
 
 
+def _compare_with_training(
+    feature: Feature, values: np.ndarray, low: float, high: float
+) -> list[str]:
+    """Notes on a number unlike the training rows' `low` to `high`. Blanks codes in `values`.
+
+    With no declared range, this is all that stands between another unit and a confident risk.
+    """
+    notes = []
+    codes = [code for code in MISSING_CODES if code <= -99 and code < 2 * low]
+    if not feature.range and (coded := np.isin(values, codes)).any():
+        notes.append(
+            f"{feature.name}: {values[coded][0]:g} was read as not measured ({coded.sum()} rows)."
+        )
+        values[coded] = np.nan
+    given, unusual = np.isfinite(values).sum(), ((values < low) | (values > high)).sum()
+    found = (
+        f"{feature.name}: {unusual} of {given} values are outside {low:.3g} to {high:.3g}, "
+        "where the model's own patients lay."
+    )
+    if not feature.range and unusual >= SMALLEST_GROUP and 2 * unusual > given:
+        raise InputError(f"{found} If they are in another unit, convert them.")
+    return notes + [f"{found} Check their unit."] * bool(4 * unusual > given)
+
+
 def predict(
     model: ModelSource,
     source: Source,
@@ -88,13 +112,8 @@ def predict(
     declared += [Column(id_column, kind="text")] if id_column else []
     table = read_table(source, declared, columns, incomplete="keep")
     x, faults = feature_matrix(table.frame, opened.features)
-    for feature, values in zip(opened.features, x.T, strict=True):
-        given = cells_of(table.frame, feature.name).drop_nulls()
-        if len(feature.levels) == 2 and given.n_unique() > 1 and np.isnan(values).all():
-            raise InputError(
-                f"{feature.name} holds {given[0][:30]!r}; "
-                f"the model knows {' and '.join(feature.levels)}."
-            )
+    for j, (low, high) in opened.pipeline.preparation.coding.usual_ranges().items():
+        faults = faults.noting(*_compare_with_training(opened.features[j], x[:, j], low, high))
     risk = opened.risk(x)
     predictions = pl.DataFrame(
         {

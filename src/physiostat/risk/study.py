@@ -50,6 +50,10 @@ class Declared(Strict):
             raise ValueError("level_labels must have one label for each level")
         return self
 
+    @property
+    def has_kind(self) -> bool:
+        return bool(self.levels or self.unit or self.range)
+
     def feature(self, name: str) -> Feature:
         return Feature(name, self.label or name, **self.model_dump(exclude={"label"}))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from physiostat.risk.columns import SMALLEST_GROUP
+from physiostat.risk.columns import SMALLEST_GROUP, level_keys
 from physiostat.stats import roc
 from physiostat.stats.calibration import (
     calibration_slope,
@@ -188,10 +188,10 @@ def pool_sites(
 
 
 def _subgroups(sex: pl.Series | None, age: pl.Series | None) -> Iterator[tuple[str, np.ndarray]]:
-    if sex is not None and sex.n_unique() <= 6:
-        for level in sex.drop_nulls().unique().sort():
-            name = f"{level:g}" if isinstance(level, float) else level
-            yield f"Sex {name}", (sex == level).fill_null(False).to_numpy()
+    if sex is not None and (keys := level_keys(sex)).n_unique() <= 6:
+        for key in keys.drop_nulls().unique().sort():
+            name = key if sex.dtype.is_numeric() else str(sex.filter(keys == key).min())
+            yield f"Sex {name}", (keys == key).fill_null(False).to_numpy()
     if age is not None:
         years = age.to_numpy()
         for low, high in zip((0, *_AGE_BREAKS), (*_AGE_BREAKS, math.inf), strict=True):
