@@ -72,7 +72,10 @@ def test_features_use_only_the_first_24_hours():
     assert row["propofol_mg_kg_h"] == pytest.approx((12 * 1 + 11 * 3) / 24)
     assert row["glucose_mmol_l"] == pytest.approx(10, abs=0.01)
     assert (row["days_to_ventilation"], row["lactate_mmol_l"]) == (0.25, None)
-    assert result.provenance.left_out == {"infusions: repeated row": 1}
+    assert result.provenance.left_out == {
+        "infusions: repeated row": 1,
+        "labs: patient not in stays": 1,
+    }
 
 
 def test_an_unknown_unit_or_missing_table_is_named():
@@ -81,6 +84,31 @@ def test_an_unknown_unit_or_missing_table_is_named():
         risk.cohort(tables | {"labs": tables["labs"].drop("unit")})
     with pytest.raises(InputError, match="no table of ventilation"):
         risk.cohort({"stays": tables["stays"]})
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("labs", {"patient": pl.lit("q")}, "labs: none of its values of patient"),
+        ("labs", {"patient": pl.col("patient").replace("p", "0P")}, "'0P' but stays has 'p'"),
+        ("labs", {"time": pl.col("time").dt.date()}, "labs: time holds dates with no time"),
+        ("infusions", {"rate": 20}, "names no unit"),
+        ("infusions", {"rate_unit": pl.lit("mcg/kg/min")}, "were read as mg/kg/h"),
+    ],
+)
+def test_tables_that_would_give_a_wrong_cohort_are_refused(name, change, message):
+    tables = hospital([(40 + hour, 100) for hour in range(10)])
+    with pytest.raises(InputError, match=message):
+        risk.cohort(tables | {name: tables[name].with_columns(**change)})
+
+
+def test_a_filtered_table_keeps_the_columns_that_need_no_mapping():
+    tables = hospital([(40, 5.0)])
+    labs = tables["labs"].rename({"value": "result"}).with_columns(unit=pl.lit("g/L"))
+    own = {"keep": {"test": ["triglycerides"]}, "columns": {"value": "result"}}
+    result = risk.cohort(tables | {"labs": labs}, mapping={"tables": {"labs": own}})
+    assert result.cohort["max_triglycerides_mg_dl"].item() == 500
+    assert "no test is wbc or glucose or lactate" in repr(result)
 
 
 def test_charlson_counts_the_worst_grade_of_each_condition():

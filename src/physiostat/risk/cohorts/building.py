@@ -34,8 +34,6 @@ def _first_long_run(intervals: pl.DataFrame, gap: timedelta, name: str) -> pl.Da
 
 def _joined(stays: pl.DataFrame, other: pl.DataFrame, key: str) -> pl.DataFrame:
     """What the stays lack, from a table with one row for each `key`."""
-    if key not in stays:
-        raise InputError(f"stays needs the column {key}, to which another table refers.")
     other = other.select(name for name in other.columns if name == key or name not in stays)
     if (other := other.unique())[key].is_duplicated().any():
         raise InputError(f"The table of {', '.join(other.columns)} has several rows for one {key}.")

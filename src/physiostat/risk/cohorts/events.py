@@ -1,7 +1,7 @@
 """The event tables behind a cohort, and the mapping that finds them in a hospital's export."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -10,19 +10,23 @@ import polars as pl
 
 from physiostat.errors import InputError, check_choice
 from physiostat.io.columns import Column
+from physiostat.io.headers import matches_among
 from physiostat.io.provenance import Provenance
-from physiostat.io.tables import Source, Table, read_table
+from physiostat.io.tables import SIMULATED, Source, Table, read_table
 from physiostat.io.units import unit_key
+from physiostat.risk.cohorts.checks import usable_events
 from physiostat.risk.study import Strict
 
 MAPPINGS = Path(__file__).parent / "mappings"
 ORGANS = ("respiratory", "cns", "cardiovascular", "hepatic", "coagulation", "renal")
 # Each test's factors to its first unit.
 TEST_UNITS = {
-    "triglycerides": {"mg/dL": 1.0, "mmol/L": 88.57},
-    "wbc": {"10^9/L": 1.0, "x10^9/L": 1.0, "K/uL": 1.0, "10^3/uL": 1.0},
-    "glucose": {"mmol/L": 1.0, "mg/dL": 0.05551},
-    "lactate": {"mmol/L": 1.0, "mg/dL": 0.111},
+    "triglycerides": {"mg/dL": 1.0, "mmol/L": 88.57, "g/L": 100.0},
+    "wbc": dict.fromkeys(["10^9/L", "x10^9/L", "10E9/L", "x10E9/L", "G/L", "/nL"], 1.0)
+    | dict.fromkeys(["K/uL", "10^3/uL", "x10^3/uL", "10E3/uL", "x10E3/uL", "10^3/mm3"], 1.0)
+    | dict.fromkeys(["cells/uL", "/uL", "/mm3"], 1e-3),
+    "glucose": {"mmol/L": 1.0, "mg/dL": 0.05551, "g/L": 5.551},
+    "lactate": {"mmol/L": 1.0, "mEq/L": 1.0, "mg/dL": 0.111},
 }
 _ENDINGS = (".csv", ".csv.gz", ".parquet", ".xlsx")
 
@@ -44,13 +48,21 @@ _SEX = Column("sex", aliases=("gender",), kind="text")
 _BMI = Column("bmi_kg_m2", "kg/m2", plausible=(10, 90))
 _SOFA = [Column(f"sofa_{organ}", plausible=(0, 4)) for organ in ORGANS]
 _FLAGS = [Column(n, kind="flag") for n in ("hypertension", "diabetes", "covid19", "authorised")]
-_RATE = Column("rate_mg_kg_h", "mg/kg/h", plausible=(0, 30), other_units={"mcg/kg/min": 0.06})
+_RATE = Column(
+    "rate_mg_kg_h",
+    "mg/kg/h",
+    plausible=(0, 30),
+    other_units={"mg/kg/hr": 1.0, "mcg/kg/min": 0.06, "ug/kg/min": 0.06},
+    unlabelled=("mg/kg/h",),
+    typical=(0, 7),
+)
+_RATE_UNIT = Column("unit", aliases=("rate_unit", "rateuom"), kind="text", required=False)
 _OF_A_STAY = [_ADMISSION, _key("site"), _HOSPITAL_START, _AGE, _SEX, _BMI, *_SOFA, *_FLAGS]
 _VALUE = Column("value", plausible=(0, 1e5), takes_bounds=True)
 TABLES = {
     "stays": [_PATIENT, _STAY, _START, *_optional(*_OF_A_STAY, Column("charlson"))],
     "ventilation": [_STAY, _START, _END],
-    "infusions": [_STAY, _START, _END, _RATE],
+    "infusions": [_STAY, _START, _END, _RATE, _RATE_UNIT],
     "labs": [_PATIENT, _TIME, _key("test"), _VALUE, *_optional(_key("unit"))],
     "patients": [_PATIENT, *_optional(_SEX, _AGE, Column("year_of_age"))],
     "admissions": [_ADMISSION, _HOSPITAL_START],
@@ -89,7 +101,7 @@ def _find(folder: Path, stem: str) -> Path | None:
     return next((path for path in paths if path.is_file()), None)
 
 
-def _kept_rows(source: Source, mapping: TableMapping) -> pl.DataFrame:
+def _kept_rows(source: Source, mapping: TableMapping, declared: Sequence[Column]) -> pl.DataFrame:
     if not isinstance(source, str | os.PathLike):
         rows = pl.DataFrame(source).lazy()
     elif Path(source).suffix == ".parquet":
@@ -97,15 +109,35 @@ def _kept_rows(source: Source, mapping: TableMapping) -> pl.DataFrame:
     else:
         rows = pl.scan_csv(Path(source).resolve(), infer_schema=False, glob=False)
     rows = rows.filter(pl.col(h).cast(pl.String).is_in(kept) for h, kept in mapping.keep.items())
-    headers = [choice.partition(":")[0] for choice in mapping.columns.values()]
-    return rows.select(headers or pl.all()).collect(engine="streaming")
+    headers = list(enumerate(rows.collect_schema().names()))
+    wanted = {
+        match.position
+        for column in (*declared, SIMULATED)
+        for match in matches_among(column, headers, mapping.columns.get(column.name))
+    }
+    return rows.select(pl.nth(sorted(wanted)) if wanted else pl.all()).collect(engine="streaming")
+
+
+def _without_rate_units(table: Table) -> Table:
+    """All rates were read in one unit, so rows that name their own must agree with it."""
+    if "unit" not in table.frame:
+        return table
+    read_as = _RATE.known_unit(table.matches[_RATE.name].unit) or _RATE.unit
+    for unit in table.frame["unit"].drop_nulls().unique().sort():
+        if "/" in unit and _RATE.units.get(_RATE.known_unit(unit) or "") != _RATE.units[read_as]:
+            raise InputError(
+                f"some rows have the unit {unit[:30]!r}, but the rates were read as {read_as}. "
+                "Convert them to one unit, and name it in the rate's header."
+            )
+    return replace(table, frame=table.frame.drop("unit"))
 
 
 def _read(name: str, source: Source, mapping: TableMapping) -> Table:
     inputs = (Path(source),) if isinstance(source, str | Path) else ()
     try:
-        source = _kept_rows(source, mapping) if mapping.keep else source
+        source = _kept_rows(source, mapping, TABLES[name]) if mapping.keep else source
         table = read_table(source, TABLES[name], mapping.columns)
+        table = _without_rate_units(table) if name == "infusions" else table
     except (InputError, pl.exceptions.PolarsError, OSError) as error:
         # Here a mapping, not an option, names the columns.
         message = str(error).splitlines()[0].replace("--column ", f"tables.{name}.columns.")
@@ -129,8 +161,9 @@ def _in_our_units(labs: pl.DataFrame, mapping: EventMapping) -> pl.DataFrame:
         factors = {unit_key(name): factor for name, factor in TEST_UNITS[test].items()}
         if unit_key(unit) not in factors:
             raise InputError(
-                f"labs: {test} has the unit {unit!r}; it must be {' or '.join(TEST_UNITS[test])}. "
-                f"Give it in a unit column, or as units.{test} in the mapping."
+                f"labs: {test} has the unit {unit!r}; it must be one of "
+                f"{', '.join(TEST_UNITS[test])}. Give it in a unit column, or as "
+                f"units.{test} in the mapping."
             )
         parts.append(rows.with_columns(pl.col("value") * factors[unit_key(unit)]))
     return pl.concat(parts)
@@ -159,11 +192,12 @@ def read_events(
                 f"There is no table of {name} ({stem}.csv). Name it in a --mapping file; "
                 "for MIMIC-IV, use --mapping mimic4."
             )
-    for name in ("ventilation", "infusions"):
-        forwards = tables[name].filter(pl.col("end") >= pl.col("start"))
-        reversed_rows = tables[name].height - forwards.height
-        tables[name] = forwards.unique(maintain_order=True)
-        provenance = provenance.leaving_out(f"{name}: ends before it starts", reversed_rows)
-        repeated_rows = forwards.height - tables[name].height
-        provenance = provenance.leaving_out(f"{name}: repeated row", repeated_rows)
-    return tables | {"labs": _in_our_units(tables["labs"], mapping)}, provenance
+    labs = _in_our_units(tables["labs"], mapping)
+    provenance = provenance.leaving_out("labs: another test", tables["labs"].height - labs.height)
+    if absent := [test for test in TEST_UNITS if test not in labs["test"]]:
+        provenance = provenance.noting(
+            f"labs: no test is {' or '.join(absent)}. If it has another name, give that as "
+            f"tests.{absent[0]} in the mapping."
+        )
+    tables, left_out = usable_events(tables | {"labs": labs})
+    return tables, provenance + left_out
