@@ -16,13 +16,27 @@ BCG = np.array(
 )
 
 
-def test_matches_the_published_metafor_fit_of_the_bcg_trials():
-    # rma(measure = "RR", ai = tpos, bi = tneg, ci = cpos, di = cneg, data = dat.bcg, test = "knha")
-    a, b, c, d = BCG
+# metafor 4.8.0, on the rows `trials` of metadat::dat.bcg, which equals the table above:
+# fit <- rma(measure = "RR", ai = tpos, bi = tneg, ci = cpos, di = cneg, data = dat.bcg[trials, ],
+#            test = "adhoc", control = list(threshold = 1e-10, maxiter = 1000))
+# with(predict(fit), c(fit$tau2, pred, ci.lb, ci.ub, pi.lb, pi.ub))
+@pytest.mark.parametrize(
+    ("trials", "expected"),
+    [
+        (range(1, 14), (0.3132433, -0.7145323, -1.1084437, -0.3206210, -1.9960168, 0.5669521)),
+        # Here Hartung and Knapp's own interval would be narrower than the model's.
+        (
+            (1, 2, 3, 4, 6, 7, 10),
+            (0.0894833, -1.2330392, -1.6365569, -0.8295215, -2.0688601, -0.3972182),
+        ),
+    ],
+)
+def test_matches_metafor_on_the_bcg_trials(trials, expected):
+    a, b, c, d = BCG[:, np.array(trials) - 1]
     pooled = pool(np.log(a / (a + b) / (c / (c + d))), 1 / a - 1 / (a + b) + 1 / c - 1 / (c + d))
-    assert pooled.tau**2 == pytest.approx(0.3132, abs=1e-4)
-    found = pooled.mean.estimate, pooled.mean.low, pooled.mean.high
-    assert found == pytest.approx((-0.7145, -1.1084, -0.3206), abs=1e-4)
+    mean, new = pooled.mean, pooled.new_study
+    found = pooled.tau**2, mean.estimate, mean.low, mean.high, new.low, new.high
+    assert found == pytest.approx(expected, abs=1e-6)
 
 
 def test_intervals_cover_the_mean_and_a_new_study():
