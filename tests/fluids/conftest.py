@@ -20,6 +20,7 @@ def study(shared):
         protocol=folder / "vent_setting_study-vent_protocol.csv",
         responses=folder / "vent_setting_study-fluid_response.csv",
         beats=folder / "beats_digitised.csv",
+        likelihood_fit=folder / "oracle" / "student_t_mixed_ml.json",
         oracle=pl.read_csv(folder / "oracle" / "roc_bland_altman.csv").sort(pl.nth(0, 1)),
     )
 

@@ -1,9 +1,9 @@
 import json
+import sys
 
 import polars as pl
 import pytest
 
-from physiostat import errors
 from physiostat.fluids import demo
 
 
@@ -51,11 +51,9 @@ def test_bad_input_exits_2_with_one_message(cli, tmp_path):
     assert done.code == 2 and "sv_full" in done.err and not (tmp_path / "out").exists()
 
 
-def test_without_numpyro_the_demo_gives_its_other_results_first(monkeypatch):
-    monkeypatch.setattr(errors, "find_spec", lambda module: None)
-    results = []
-    with pytest.raises(errors.MissingExtraError, match="bayes"):
-        for _, result in demo.run(0):
-            results.append(result)
-    assert len(results) == 6
-    assert all(result.plot().axes for result in results)
+def test_the_demo_needs_no_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "jax", None)
+    monkeypatch.setitem(sys.modules, "numpyro", None)
+    results = dict(demo.run(0))
+    assert len(results) == 8
+    assert all(result.plot().axes for result in results.values())

@@ -18,13 +18,68 @@ def test_the_ventilator_study_matches_r_in_all_ten_settings(study):
 
 @pytest.mark.parametrize(
     ("header", "written", "columns"),
-    [("time", "{}", {}), ("Time point", "T{}", {}), ("time", "T{}", {"order": "time"})],
+    [
+        ("time", "{}", {}),
+        ("Time point", "T{}", {}),
+        ("order", "visit-{}", {}),
+        ("time", "T{}", {"order": "time"}),
+    ],
 )
 def test_trending_follows_time_and_not_the_rows(simulated, header, written, columns):
     step = pl.format(written, pl.int_range(pl.len()) % 10 + 5).alias(header)
     shuffled = simulated.wide.with_columns(step).sample(fraction=1, shuffle=True, seed=0)
     found = fluids.agree(shuffled, columns=columns).agreements[0].trend.concordance
     assert found == fluids.agree(simulated.wide).agreements[0].trend.concordance
+
+
+def test_labels_with_different_words_are_not_ordered_by_their_numbers(simulated):
+    labels = ["5 min", "30 min", *(f"{hours} h" for hours in range(1, 9))]
+    found = fluids.agree(simulated.wide.with_columns(order=pl.Series(labels * 50)))
+    assert (
+        found.agreements[0].trend.concordance
+        == fluids.agree(simulated.wide).agreements[0].trend.concordance
+    )
+
+
+@pytest.fixture
+def outputs():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(5, 1, 30)
+    return truth + rng.normal(0, 0.3, 30), truth
+
+
+@pytest.mark.parametrize(
+    ("test", "reference", "factor", "offset", "unit"),
+    [
+        ("CO a (mL/min)", "CO b [L/min]", 1000, 0, "L/min"),
+        ("line_cmh2o", "cvp_mmHg", 1 / 0.735559, 0, "mmHg"),
+        ("a:degF", "b:degC", 1.8, 32, "degC"),
+        ("CO (PAC)", "CO (echo)", 1, 0, None),
+    ],
+)
+def test_the_test_is_converted_to_the_references_unit(
+    outputs, test, reference, factor, offset, unit
+):
+    table = {test.split(":")[0]: outputs[0] * factor + offset, reference.split(":")[0]: outputs[1]}
+    found = fluids.agree(table, test=test, reference=reference).summary()
+    assert found["bias"]["estimate"] == pytest.approx(np.mean(outputs[0] - outputs[1]))
+    assert found["unit"] == unit
+
+
+@pytest.mark.parametrize(
+    ("test", "reference", "factor", "message"),
+    [("ci_l_min_m2", "co_l_min", 0.5, "cannot be converted"), ("a", "b", 1000, "seem to differ")],
+)
+def test_units_that_cannot_be_matched_are_refused(outputs, test, reference, factor, message):
+    with pytest.raises(InputError, match=message):
+        fluids.agree(
+            {test: outputs[0] * factor, reference: outputs[1]}, test=test, reference=reference
+        )
+
+
+def test_a_code_for_missing_is_no_ppv(simulated):
+    coded = simulated.wide.with_columns(simulated.wide["ppv_gam"].clone().scatter(0, 999))
+    assert fluids.agree(coded).provenance.left_out == {"a PPV beyond 200%": 1}
 
 
 def test_values_about_zero_need_an_absolute_zone(simulated):

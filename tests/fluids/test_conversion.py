@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,19 @@ def test_a_model_of_format_1_opens_and_predicts_the_same():
         [12.258505, 11.845142, 12.670542]
     )
     assert found.provenance.simulated
+
+
+def test_a_fit_its_model_and_its_folder_convert_alike(fit, tmp_path):
+    opened = fluids.open_model(fit.save(tmp_path, report=False))
+    assert isinstance(opened, fluids.VentilatorModel) and opened.settings == fit.model.settings
+    found = {fluids.convert(model, **READING).new_reading_pct for model in (fit, opened, tmp_path)}
+    assert len(found) == 1
+
+
+def test_format_1_is_written_as_it_was_released():
+    written = fluids.open_model(MODEL).saved().files()["model.json"]
+    released = (MODEL / "model.json").read_bytes()
+    assert json.loads(written)["fields"] == json.loads(released)["fields"]
 
 
 def test_the_ratio_is_the_inverse_of_the_effects(fit):

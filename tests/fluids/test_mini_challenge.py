@@ -66,9 +66,34 @@ def test_a_rise_of_exactly_the_threshold_is_no_response():
     assert "not estimated" in result.report()
 
 
-@pytest.mark.parametrize(("rows", "message"), [(3, "3 complete rows"), (9, "0 of 9 rise")])
+@pytest.mark.parametrize(("rows", "message"), [(3, "3 complete rows"), (9, "equal in every row")])
 def test_tiny_or_constant_studies_are_refused(rows, message):
     with pytest.raises(InputError, match=message):
         fluids.challenge(
             pl.DataFrame({f"sv_{n}": [70] * rows for n in ("baseline", "mini", "full")})
         )
+
+
+@pytest.fixture(scope="module")
+def planned():
+    return fluids.simulate(patients=500).data[:40]
+
+
+def test_a_copy_of_the_baseline_does_not_pass_for_an_independent_one(planned):
+    found = fluids.challenge(planned.with_columns(sv_baseline2="sv_baseline"))
+    assert "independent" not in found.scores and "copies" in repr(found)
+
+
+def test_a_code_for_missing_is_no_stroke_volume(planned):
+    found = fluids.challenge(planned.with_columns(planned["sv_full"].clone().scatter(0, 999)))
+    assert found.scores == fluids.challenge(planned[1:]).scores
+    assert sum(found.provenance.left_out.values()) == 1
+
+
+def test_studies_that_give_no_auc_name_their_cause(planned):
+    with pytest.raises(InputError, match="not changes"):
+        fluids.challenge(planned.with_columns(sv_mini=planned["sv_mini"] / planned["sv_baseline"]))
+    with pytest.raises(InputError, match="0 of 40 rise"):
+        fluids.challenge(planned, responder_pct=100)
+    with pytest.raises(InputError, match="2 patients who respond"):
+        fluids.challenge(planned.with_columns(patient=1))

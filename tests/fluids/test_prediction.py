@@ -50,6 +50,21 @@ def test_a_group_without_responders_is_named_and_the_rest_analysed(one_setting):
     assert "No AUC for ppv_gam (site b)" in repr(result)
 
 
+def test_a_constant_predictor_is_named_beside_the_answer(one_setting):
+    result = fluids.predict(one_setting.with_columns(ppv_gam=5.0))
+    told = "No AUC for ppv_gam: every value is 5."
+    assert told in result.summary()["notes"]
+    page = result.report()
+    assert page.index(told) < page.index("<svg")
+
+
+def test_a_code_for_missing_is_no_ppv(one_setting):
+    coded = one_setting.with_columns(one_setting["ppv_gam"].clone().scatter([0, 1], [999, -999]))
+    found = fluids.predict(coded, predictors="ppv_gam")
+    assert found.accuracies == fluids.predict(one_setting[2:], predictors="ppv_gam").accuracies
+    assert sum(found.provenance.left_out.values()) == 2
+
+
 def test_a_useless_predictor_has_no_threshold():
     table = {"ppv": [4, 3, 2, 1, 0.5], "responder": [0, 0, 0, 1, 1]}
     result = fluids.predict(table)
@@ -58,8 +73,12 @@ def test_a_useless_predictor_has_no_threshold():
 
 
 def test_unusable_input_names_its_cause(one_setting):
-    with pytest.raises(InputError, match="values that vary"):
+    with pytest.raises(InputError, match="flat: every value is 1"):
         fluids.predict(one_setting.with_columns(flat=1.0), predictors="flat")
+    with pytest.raises(InputError, match="both the outcome and a predictor"):
+        fluids.predict(one_setting, predictors="responder")
+    with pytest.raises(InputError, match="responder_above is nan"):
+        fluids.predict(one_setting, responder_above=np.nan)
     with pytest.raises(InputError, match="--predictors"):
         fluids.predict(one_setting.drop("ppv_gam", "ppv_classic"))
     with pytest.raises(InputError, match="two different outcomes"):

@@ -21,6 +21,21 @@ def test_long_wide_shuffled_and_ppv_window_tables_are_one_study(simulated):
         assert np.array_equal(found.patient, expected.patient)
 
 
+def test_a_method_column_holds_under_any_ppv_header(simulated):
+    assert read(simulated.data.rename({"ppv_pct": "PPV value"})).terms.methods == ["gam", "classic"]
+
+
+def test_a_method_may_share_its_name_with_a_column(simulated):
+    renamed = simulated.wide.rename({"ppv_gam": "ppv_patient"})
+    assert read(renamed).terms.methods == ["patient", "classic"]
+
+
+def test_fractions_are_read_as_percent(simulated):
+    mixed = simulated.wide.with_columns(pl.col("ppv_gam") / 100)
+    assert np.allclose(read(mixed).ppv_pct, read(simulated.wide).ppv_pct)
+    assert "fractions" in read_long(mixed, {}, [])[1].notes[-1]
+
+
 def test_any_levels_and_a_single_unnamed_method(simulated):
     table = simulated.wide.select(
         "patient", pl.col("vt_ml_per_kg") - 0.5, pl.col("rr_per_min") + 2, x="ppv_gam"
@@ -48,6 +63,7 @@ def test_rows_of_other_methods_are_counted(simulated):
         (lambda d: d.with_columns(ppv_pct=5), "Every PPV of the method 'gam' is 5"),
         (lambda d: d.with_columns(rr_per_min=40 - 2 * pl.col("vt_ml_per_kg")), "told apart"),
         (lambda d: d.with_columns(rr_per_min=10 + pl.col("ppv_pct")), "not measured values"),
+        (lambda d: d.with_row_index("id").drop("patient"), "Each patient has one PPV"),
         (lambda d: d.drop("ppv_pct"), "no column was found for ppv_pct"),
     ],
 )

@@ -14,6 +14,11 @@ def test_the_published_table(study, gap_to_published):
     summary = found.summary()
     assert (summary["values"], summary["patients"], summary["divergences"]) == (1014, 52, 0)
     assert summary["min_ess"] >= 1000 and summary["max_rhat"] <= 1.01
+    # The oracle is the same model by maximum likelihood, with Wald's intervals.
+    for fitted in json.loads(study.likelihood_fit.read_bytes())["effects"][2:]:
+        ratio = found.effects[tuple(fitted["term"].removeprefix("method").split(":"))]
+        expected = fitted["exp_est"], fitted["lo"], fitted["hi"]
+        assert (ratio.estimate, ratio.low, ratio.high) == pytest.approx(expected, abs=0.006)
 
 
 def test_from_the_studys_beats_to_its_table(study, gap_to_published, cli, tmp_path):

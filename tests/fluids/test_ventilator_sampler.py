@@ -1,27 +1,36 @@
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import signal, stats
+from scipy import stats
 
 from physiostat import fluids
-from physiostat.fluids import ventilator_sampler as sampler
 from physiostat.fluids.ventilator_data import arrange
+from physiostat.fluids.ventilator_sampler import Posterior
 
 
-def test_the_potential_is_the_papers_posterior_with_the_right_jacobian():
-    study = arrange(fluids.simulate_ventilator(patients=4).data, None, None)
-    problem = sampler.prepare(study)
+@pytest.fixture(scope="module")
+def small():
+    """With gaps and repeats."""
+    data = fluids.simulate_ventilator(patients=4).data.sample(90, with_replacement=True, seed=0)
+    study = arrange(data, None, None)
+    posterior = Posterior(study)
+    return study, posterior, np.random.default_rng(0).normal(size=(4, posterior.dimensions))
 
-    def flat(z):
-        at = sampler.to_parameters(problem, z, jnp)[0]
-        return jnp.concatenate([at.log_mean, at.log_scale, at.patient, at.patient_sd[None]])
 
-    jacobian = jax.jit(jax.jacfwd(flat))
-    potential = jax.jit(lambda z: sampler.potential(problem, z))
-    x, is_intercept, gaps = study.design[study.cell], study.terms.is_intercept, []
-    for z in np.random.default_rng(0).normal(size=(5, 33)):
-        beta, gamma, alpha, tau = vars(sampler.to_parameters(problem, z)[0]).values()
+def slopes(function, z, step):
+    """By central differences; the last axis is the coordinate of `z`."""
+    shifts = step * np.eye(z.shape[1])
+    return np.stack([function(z + e) - function(z - e) for e in shifts], axis=-1) / (2 * step)
+
+
+def test_the_potential_is_the_papers_posterior_with_the_right_jacobian(small):
+    study, posterior, z = small
+    x, is_intercept = study.design[study.cell], study.terms.is_intercept
+    gaps = (
+        posterior.potential(z, True)[0]
+        + np.linalg.slogdet(slopes(posterior.parameters, z, 1e-5))[1]
+    )
+    for chain, at in enumerate(posterior.parameters(z)):
+        beta, gamma, alpha, tau = np.split(at, [x.shape[1], 2 * x.shape[1], -1])
         mean, scale = np.exp(x @ beta + alpha[study.patient]), np.exp(x @ gamma)
         terms = [
             stats.t.logpdf(study.ppv_pct, 4, mean, scale),
@@ -30,17 +39,12 @@ def test_the_potential_is_the_papers_posterior_with_the_right_jacobian():
             stats.norm.logpdf(gamma, 0, 1.5),
             stats.norm.logpdf(alpha, 0, tau),
             stats.halfnorm.logpdf(tau, scale=1.5),
-            np.linalg.slogdet(np.asarray(jacobian(z), float))[1],
         ]
-        gaps.append(sum(map(np.sum, terms)) + float(potential(z)))
+        gaps[chain] += sum(map(np.sum, terms))
     assert np.ptp(gaps) < 0.002
 
 
-def test_diagnostics_see_autocorrelation_and_chains_that_differ():
-    noise = np.random.default_rng(0).normal(size=(4, 5000, 1))
-    rhat, ess = sampler.mixing(signal.lfilter([1], [1, -0.8], noise, axis=1))
-    assert rhat < 1.01
-    assert ess == pytest.approx(20_000 * 0.2 / 1.8, rel=0.15)
-    odd_one = np.array([0, 0, 0, 1])[:, None, None]
-    assert sampler.mixing(noise + odd_one)[0] > 1.05
-    assert sampler.mixing(noise * (1 + 2 * odd_one))[0] > 1.05
+def test_the_gradient_is_the_potentials(small):
+    _, posterior, z = small
+    expected = slopes(lambda at: posterior.potential(at, True)[0], z, 0.02)
+    assert posterior.potential(z, False)[1] == pytest.approx(expected, abs=0.01)

@@ -15,6 +15,8 @@ _HOMES = {
     "SampleSizeResult": "power",
     "ventilator": "ventilator_fit",
     "VentilatorResult": "ventilator_fit",
+    "open_model": "model",
+    "VentilatorModel": "model",
     "convert": "conversion",
     "ConversionResult": "conversion",
     "simulate_ventilator": "ventilator_simulation",

@@ -14,7 +14,8 @@ ANY_PATIENT = replace(PATIENT, required=False)
 
 def _stroke_volume(name: str, *aliases: str, required: bool = True) -> Column:
     # Only ratios are used, so stroke index, VTI or cardiac output serve as well.
-    return Column(name, "", (f"{name}_ml", *aliases), (0.01, 50_000), required=required)
+    spellings = (f"{name}_ml", *aliases)
+    return Column(name, "", spellings, (0.01, 50_000), required=required, any_unit=True)
 
 
 CHALLENGE = (
@@ -31,7 +32,8 @@ SETTINGS = (
     Column("rr_per_min", "1/min", ("respiratory rate", "vent_rr"), (1, 120)),
 )
 METHOD = Column("method", kind="text", aliases=("ppv method",), required=False)
-PPV = Column("ppv_pct", "%", ("pulse pressure variation",), (0, 200), required=False)
+MAX_PPV_PCT = 200
+PPV = Column("ppv_pct", "%", ("pulse pressure variation",), (0, MAX_PPV_PCT), required=False)
 VENTILATOR = (*SETTINGS, METHOD, PPV)
 
 RESPONDER = Column("responder", kind="flag", aliases=("fluid_responder", "outcome"))
@@ -40,8 +42,12 @@ PREDICT = (RESPONDER, ANY_PATIENT)
 TIME = Column("time_s", "s", kind="time", required=False)
 ORDER = Column("order", kind="text", aliases=("time point", "sequence"), required=False)
 AGREE = (
-    Column("test", aliases=("test method", "ppv_gam", "ppv_pct")),
-    Column("reference", aliases=("ref", "reference method", "ppv_classic", "ppv_classic_pct")),
+    Column("test", aliases=("test method", "ppv_gam", "ppv_pct"), any_unit=True),
+    Column(
+        "reference",
+        aliases=("ref", "reference method", "ppv_classic", "ppv_classic_pct"),
+        any_unit=True,
+    ),
     ANY_PATIENT,
     TIME,
     ORDER,

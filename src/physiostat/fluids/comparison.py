@@ -12,6 +12,7 @@ from physiostat.fluids import groups
 from physiostat.fluids.columns import AGREE, TIME
 from physiostat.fluids.drawing import draw_intervals, name_rows
 from physiostat.fluids.groups import Group, label
+from physiostat.fluids.pairs import in_one_unit, in_time_order
 from physiostat.io.tables import Source
 from physiostat.report.page import KeyFigures, Plot, Rows, Section
 from physiostat.report.theme import BAND_ALPHA, BLUE, GREY, INK, ORANGE, new_figure
@@ -50,14 +51,22 @@ class Agreement:
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class AgreementResult(Result):
-    """zone: the half-width of trending's exclusion square, in percent if `relative`."""
+    """unit: that of the reference, and of every result; empty if the table names none.
+
+    zone: the half-width of trending's exclusion square, in percent if `relative`.
+    """
 
     title = "Agreement between two methods"
     test: str
     reference: str
+    unit: str
     agreements: Sequence[Agreement]
     zone: float
     relative: bool
+
+    @property
+    def _difference(self) -> str:
+        return f"{self.test} − {self.reference}" + f", in {self.unit}" * bool(self.unit)
 
     @property
     def _digits(self) -> str:
@@ -69,23 +78,24 @@ class AgreementResult(Result):
         records = [agreement.record() for agreement in self.agreements]
         zone = {"exclusion_pct" if self.relative else "exclusion": self.zone}
         only = records[0] if len(records) == 1 else {}
-        return {"test": self.test, "reference": self.reference, **only, **zone, "groups": records}
+        methods = {"test": self.test, "reference": self.reference, "unit": self.unit or None}
+        return {**methods, **only, **zone, "groups": records}
 
     def tables(self) -> dict[str, pl.DataFrame]:
         return {"agreement": groups.flat_table([a.record() for a in self.agreements])}
 
     def _headline(self) -> list[str]:
-        lines = [f"{self.test} − {self.reference}"]
+        lines, digits = [self._difference], self._digits
         for a in self.agreements[:20]:
             lines.append(
-                f"{label(a.group)}: bias {a.limits.bias}, limits "
-                f"{a.limits.lower_limit.estimate:.3g} to {a.limits.upper_limit.estimate:.3g}"
+                f"{label(a.group)}: bias {a.limits.bias:{digits}}, limits "
+                f"{a.limits.lower_limit.estimate:{digits}} to "
+                f"{a.limits.upper_limit.estimate:{digits}}"
                 + (f", concordance {a.trend.concordance:.0%}" if a.trend else "")
             )
         return lines + ["The other groups are in agreement.csv"] * (len(self.agreements) > 20)
 
     def _figure(self) -> "Figure":
-        difference = f"{self.test} − {self.reference}"
         if len(self.agreements) > 1:
             shown = self.agreements[:_GROUPS_DRAWN]
             figure, axes = new_figure(height=1.2 + 0.3 * len(shown))
@@ -95,7 +105,7 @@ class AgreementResult(Result):
             draw_intervals(axes, [a.limits.bias for a in shown], rows, BLUE, "Bias")
             axes.axvline(0, color=GREY, linestyle=":")
             name_rows(axes, [label(a.group) for a in shown])
-            axes.set_xlabel(difference)
+            axes.set_xlabel(self._difference)
             figure.legend(loc="outside upper right", ncols=2)
             return figure
         only = self.agreements[0]
@@ -110,7 +120,7 @@ class AgreementResult(Result):
             axes.axhline(line.estimate, color=colour)
         mean = (only.test + only.reference) / 2
         axes.plot(mean, only.test - only.reference, "o", color=INK, alpha=0.5, markeredgewidth=0)
-        axes.set(xlabel=f"Mean of {self.test} and {self.reference}", ylabel=difference)
+        axes.set(xlabel=f"Mean of {self.test} and {self.reference}", ylabel=self._difference)
         return figure
 
     def _quadrant_figure(self, trends: Sequence[Trending]) -> "Figure":
@@ -196,25 +206,24 @@ def agree(
 ) -> AgreementResult:
     """Bland–Altman analysis of `test` minus `reference` (two headers), and their trending.
 
+    Either may be `HEADER:UNIT`; `test` is converted to the unit of `reference`.
     exclusion_pct: changes smaller than this in both methods do not count for trending.
     exclusion: the same in the measurement's own unit; changes are then not made relative.
     """
     widen = not is_published(preset)
     check_range("resamples", resamples, 1000, 100_000)
     check_range("exclusion_pct", exclusion_pct, 0, 100)
-    check_range("exclusion", exclusion or 0, 0, np.inf)
+    check_range("exclusion", exclusion or 0, 0, 1e9)
     by = groups.as_names(by)
     named = {name: header for name, header in (("test", test), ("reference", reference)) if header}
     chosen = {**(columns or {}), **named}
     # A column headed "time" may hold labels such as T0, which the user then names as the order.
     declared = [column for column in AGREE if column is not TIME or "order" not in chosen]
     table = groups.read_grouped(source, declared, chosen, by)
-    if table.matches["test"].position == table.matches["reference"].position:
-        raise InputError("test and reference are the same column; they must differ.")
-    frame, provenance = groups.drop_unnamed_patients(table.frame, table.provenance)
-    keys = ["patient", *(name for name in frame.columns if name.startswith("by_"))]
-    if frame.select(keys).is_duplicated().any():
-        frame, note = _in_time_order(frame)
+    frame, provenance, unit = in_one_unit(table)
+    frame, provenance = groups.drop_unnamed_patients(frame, provenance)
+    if frame.select("patient", *groups.keys(by)).is_duplicated().any():
+        frame, note = in_time_order(frame)
         provenance = provenance.noting("The limits allow for repeated pairs in a patient.", note)
     relative = exclusion is None
     zone = exclusion_pct if exclusion is None else exclusion
@@ -250,28 +259,9 @@ def agree(
     return AgreementResult(
         test=table.matches["test"].header,
         reference=table.matches["reference"].header,
+        unit=unit,
         agreements=agreements,
         zone=zone,
         relative=relative,
         provenance=provenance,
     )
-
-
-def _in_time_order(frame: pl.DataFrame) -> tuple[pl.DataFrame, str]:
-    """Each patient's rows in turn, marked `timed` where their place is known, and how."""
-    places = {}
-    if "time_s" in frame:
-        places["the time column"] = frame["time_s"]
-    if "order" in frame:
-        number = frame["order"].str.extract(r"^[^\d-]*(-?\d+(?:\.\d+)?)\D*$")
-        places["the numbers in the order column"] = number.cast(float)
-    for basis, place in places.items():
-        if 2 * place.count() > place.len():
-            without = f", without {place.null_count()} rows that have none" * place.has_nulls()
-            ordered = frame.with_columns(place=place, timed=place.is_not_null())
-            return (
-                ordered.sort("patient", "place", maintain_order=True),
-                f"Trending follows {basis}{without}.",
-            )
-    ordered = frame.sort("patient", maintain_order=True).with_columns(timed=True)
-    return ordered, "No column gives times or numbers, so trending follows the order of the rows."

@@ -1,6 +1,5 @@
 """`fluids convert`: a PPV at one ventilator setting as that expected at another."""
 
-import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,10 +7,10 @@ import numpy as np
 
 from physiostat.errors import InputError, check_choice, check_range
 from physiostat.fluids.drawing import draw_intervals, name_rows
+from physiostat.fluids.model import Setting, open_model
 from physiostat.fluids.ventilator_data import Terms
-from physiostat.fluids.ventilator_fit import KIND, VERSION, VentilatorResult
 from physiostat.fluids.ventilator_model import DF
-from physiostat.io.models import load_model
+from physiostat.io.models import ModelSource
 from physiostat.report.page import KeyFigures, Plot, Section
 from physiostat.report.theme import GREY, new_figure
 from physiostat.result import Result
@@ -21,16 +20,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _READINGS_PER_DRAW = 50
-
-
-@dataclass(frozen=True)
-class Setting:
-    method: str
-    vt_ml_per_kg: float
-    rr_per_min: float
-
-    def __str__(self) -> str:
-        return f"VT {self.vt_ml_per_kg:g} mL/kg, {self.rr_per_min:g}/min ({self.method})"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -82,7 +71,7 @@ class ConversionResult(Result):
 
 
 def convert(
-    model: str | os.PathLike[str] | VentilatorResult,
+    model: ModelSource,
     *,
     ppv_pct: float,
     vt: float,
@@ -99,14 +88,8 @@ def convert(
     method: needed if the model has several.
     """
     check_range("ppv_pct", ppv_pct, 0, 100)
-    if isinstance(model, VentilatorResult):
-        saved = model._saved_model()
-    else:
-        saved = load_model(model, KIND, VERSION)
-    fields = saved.fields
-    terms = Terms(
-        tuple(map(tuple, fields["names"])), fields["reference_vt"], fields["reference_rr"]
-    )
+    fitted = open_model(model)
+    terms = fitted.terms
     if method is None and len(terms.methods) > 1:
         raise InputError(f"Say how the PPV was measured with --method: {', '.join(terms.methods)}.")
     start = Setting((method or terms.methods[0]).lower(), vt, rr)
@@ -116,18 +99,14 @@ def convert(
         terms.reference_rr if to_rr is None else to_rr,
     )
     rows = np.array([_design_row(terms, start, ""), _design_row(terms, end, "to_")])
-    log_means, scales = (
-        rows @ saved.arrays["log_mean"].T,
-        np.exp(rows @ saved.arrays["log_scale"].T),
-    )
+    log_means, scales = rows @ fitted.log_mean.T, np.exp(rows @ fitted.log_scale.T)
     ratio = np.exp(log_means[1] - log_means[0])
     rng = np.random.default_rng(seed)
-    reading = _new_reading(ppv_pct, log_means[0], saved.arrays["patient_sd"], ratio, scales, rng)
-    studied = {Setting(*setting) for setting in fields["settings"]}
+    reading = _new_reading(ppv_pct, log_means[0], fitted.patient_sd, ratio, scales, rng)
     notes = [
         f"The study had no values at {setting}; the model fills it in from other settings."
         for setting in (start, end)
-        if setting not in studied
+        if setting not in fitted.settings
     ]
     return ConversionResult(
         ppv_pct=ppv_pct,
@@ -136,7 +115,7 @@ def convert(
         ratio=Estimate.from_draws(ratio),
         expected_ppv_pct=Estimate.from_draws(ppv_pct * ratio),
         new_reading_pct=reading,
-        provenance=saved.provenance.noting(*notes),
+        provenance=fitted.provenance.noting(*notes),
     )
 
 

@@ -23,7 +23,6 @@ def run(seed: int) -> Iterator[tuple[str, Result]]:
     yield "agree", agree(study.wide, seed=seed)
     yield "sample-size", sample_size()
     yield "venous-return", venous_return()
-    # Last, as it needs the `bayes` extra.
-    fit = ventilator(study.data, draws=1000, seed=seed)
+    fit = ventilator(study.data, seed=seed)
     yield "ventilator", fit
     yield "convert", convert(fit, ppv_pct=7, vt=6, rr=24, method="gam", seed=seed)

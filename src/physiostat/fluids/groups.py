@@ -20,14 +20,19 @@ def as_names(names: str | Sequence[str] | None) -> list[str]:
     return list(dict.fromkeys([names] if isinstance(names, str) else names or []))
 
 
+def keys(by: Sequence[str]) -> list[str]:
+    """Names for the `by` columns that clash with no other, and read well in a message."""
+    return [f"group {header}" for header in by]
+
+
 def read_grouped(
     source: Source, declared: Sequence[Column], chosen: Mapping[str, str], by: Sequence[str]
 ) -> Table:
-    """The declared columns, and the `by` columns as text under `by_0`, `by_1`, …"""
-    keys = {f"by_{position}": header for position, header in enumerate(by)}
-    labels = [Column(key, kind="text") for key in keys]
+    """The declared columns, and the `by` columns as text under their `keys`."""
+    headers = dict(zip(keys(by), by, strict=True))
+    labels = [Column(key, kind="text") for key in headers]
     table = read_table(
-        source, [*declared, *labels], {**chosen, **keys}, clock_restarts_by=["patient"]
+        source, [*declared, *labels], {**chosen, **headers}, clock_restarts_by=["patient"]
     )
     check_limit("rows", table.frame.height, MAX_ROWS)
     return table
@@ -50,13 +55,13 @@ def patient_codes(frame: pl.DataFrame) -> np.ndarray:
 
 def split(frame: pl.DataFrame, by: Sequence[str]) -> list[tuple[Group, pl.DataFrame]]:
     """The groups, in numerical order where their labels are numbers."""
-    keys = [f"by_{position}" for position in range(len(by))]
-    if not keys:
+    names = keys(by)
+    if not names:
         return [({}, frame)]
-    check_limit("groups", frame.select(keys).n_unique(), MAX_GROUPS, "Group by fewer columns.")
-    order = [part for key in keys for part in (pl.col(key).cast(float, strict=False), pl.col(key))]
-    parts = frame.sort(order, maintain_order=True).partition_by(keys)
-    return [(dict(zip(by, part.select(keys).row(0), strict=True)), part) for part in parts]
+    check_limit("groups", frame.select(names).n_unique(), MAX_GROUPS, "Group by fewer columns.")
+    order = [part for key in names for part in (pl.col(key).cast(float, strict=False), pl.col(key))]
+    parts = frame.sort(order, maintain_order=True).partition_by(names)
+    return [(dict(zip(by, part.select(names).row(0), strict=True)), part) for part in parts]
 
 
 def label(group: Group) -> str:

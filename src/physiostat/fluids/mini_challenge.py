@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from physiostat.fluids.columns import CHALLENGE
 from physiostat.fluids.designs import Design, Volumes
 from physiostat.fluids.drawing import draw_intervals, name_rows
 from physiostat.fluids.groups import drop_unnamed_patients, flat_table, patient_codes, read_grouped
+from physiostat.io.provenance import Provenance
 from physiostat.io.tables import Source
 from physiostat.report.page import Block, Caution, KeyFigures, Plot, Rows, Section
 from physiostat.report.theme import BLUE, GREY, ORANGE, new_figure
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MIN_PATIENTS = 5
+# No bolus multiplies stroke volume by this; a code such as 999, or a slipped comma, does.
+_WILD_RATIO = 4
 _UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 DESIGNS_EXPLAINED = (
     "The full response runs from the first baseline, so it contains the mini-response and shares "
@@ -165,22 +169,26 @@ def challenge(
     """
     check_range("responder_pct", responder_pct, 0, 100)
     table = read_grouped(source, CHALLENGE, columns or {}, [])
-    frame, provenance = table.frame, table.provenance
+    frame, provenance = _without_wild_rows(table.frame, table.provenance)
     if "patient" in frame:
         frame, provenance = drop_unnamed_patients(frame, provenance)
     if frame.height < MIN_PATIENTS:
         raise InputError(f"There are {frame.height} complete rows; this needs {MIN_PATIENTS}.")
     patient = patient_codes(frame) if "patient" in frame else np.arange(frame.height)
     volumes = {name: frame[name].to_numpy() for name in frame.columns if name != "patient"}
+    for one, other in combinations(("sv_baseline", "sv_mini", "sv_full"), 2):
+        if frame[one].equals(frame[other]):
+            raise InputError(f"{one} and {other} are equal in every row. Check the columns.")
     if "sv_baseline2" in volumes:
         repeated = frame.drop_nulls("sv_baseline2")
-        if (
-            repeated.height < MIN_PATIENTS
-            or (repeated["sv_baseline2"] == repeated["sv_mini"]).all()
-        ):
+        # A copy shares its original's error, and would pass a biased AUC off as unbiased.
+        originals = repeated.select("sv_baseline", "sv_mini", "sv_full")
+        is_copy = any(repeated["sv_baseline2"].equals(column) for column in originals)
+        if repeated.height < MIN_PATIENTS or is_copy:
             del volumes["sv_baseline2"]
             provenance = provenance.noting(
-                f"sv_baseline2 was not used: it has under {MIN_PATIENTS} values or copies sv_mini."
+                f"sv_baseline2 was not used: it has under {MIN_PATIENTS} values, or copies "
+                "another column."
             )
         elif absent := frame.height - repeated.height:
             provenance = provenance.noting(
@@ -194,7 +202,7 @@ def challenge(
     }
     too_few = [
         f"{s.design.title}: {s.responders} of {s.patients} rise by more than {responder_pct:g}%, "
-        "and an AUC needs at least 2 responders and 2 non-responders."
+        "and an AUC needs at least 2 patients who respond and 2 who do not."
         for s in scores.values()
         if math.isnan(s.auc.estimate)
     ]
@@ -208,6 +216,19 @@ def challenge(
         error_source=error_source,
         provenance=provenance.noting(*too_few),
     )
+
+
+def _without_wild_rows(
+    frame: pl.DataFrame, provenance: Provenance
+) -> tuple[pl.DataFrame, Provenance]:
+    volumes = pl.exclude("patient")
+    kept = frame.filter(pl.max_horizontal(volumes) <= _WILD_RATIO * pl.min_horizontal(volumes))
+    reason = f"one stroke volume is over {_WILD_RATIO} times another"
+    if 2 * kept.height < frame.height:
+        raise InputError(
+            f"In most rows {reason}. The columns must hold measurements in one unit, not changes."
+        )
+    return kept, provenance.leaving_out(reason, frame.height - kept.height)
 
 
 def _measurement_error(volumes: Volumes, error_pct: float | None) -> tuple[float, str]:
@@ -233,7 +254,7 @@ def _score(
     volumes = {name: values[known] for name, values in volumes.items()}
     responds = design.outcome_pct(volumes) > responder_pct
     responders = int(responds.sum())
-    if min(responders, responds.size - responders) < 2:
+    if min(np.unique(patient[known][side]).size for side in (responds, ~responds)) < 2:
         return DesignScore(design, responds.size, responders, _UNKNOWN, _UNKNOWN)
     area = auc_interval(designs.mini_response_pct(volumes), responds, patient[known])
     error_only = designs.error_only_auc(design, volumes, responders, error_sd, rng)

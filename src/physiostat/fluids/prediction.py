@@ -9,17 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from physiostat.errors import InputError, check_choice
-from physiostat.fluids import groups
-from physiostat.fluids.columns import ANY_PATIENT, PATIENT, RESPONDER, ppv_headers
-from physiostat.fluids.drawing import dodge, draw_intervals, draw_rocs, name_rows
+from physiostat.errors import InputError, check_choice, check_range
+from physiostat.fluids import groups, prediction_report
+from physiostat.fluids.columns import ANY_PATIENT, MAX_PPV_PCT, PATIENT, RESPONDER, ppv_headers
 from physiostat.fluids.groups import Group, label
 from physiostat.io.columns import Column
 from physiostat.io.limits import check_limit
 from physiostat.io.provenance import Provenance
 from physiostat.io.tables import Source, locate_columns, read_table
-from physiostat.report.page import KeyFigures, Plot, Rows, Section
-from physiostat.report.theme import COLOURS, GREY, INK, new_figure
+from physiostat.report.page import Section
+from physiostat.report.theme import COLOURS
 from physiostat.result import Result
 from physiostat.stats import roc
 from physiostat.stats.estimate import Estimate
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
 
 MAX_PREDICTORS = len(COLOURS)
 RESAMPLES = 2000
-_GROUPS_DRAWN = 30
 
 
 @dataclass(frozen=True)
@@ -52,6 +50,10 @@ class Accuracy:
     grey_share: float
     responder_if: str
 
+    @property
+    def name(self) -> str:
+        return self.predictor + _within(self.group)
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -67,12 +69,16 @@ class Comparison:
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class PredictionResult(Result):
-    """curves: one for each of `accuracies`, with thresholds in the predictor's own units."""
+    """curves: one for each of `accuracies`, with thresholds in the predictor's own units.
+
+    skipped: a sentence for each AUC or comparison that the data do not allow.
+    """
 
     title = "Prediction of fluid responsiveness"
     accuracies: Sequence[Accuracy]
     curves: Sequence[roc.RocCurve]
     comparisons: Sequence[Comparison]
+    skipped: Sequence[str]
 
     def _findings(self) -> dict[str, Any]:
         return {"predictors": self.accuracies, "comparisons": self.comparisons}
@@ -91,96 +97,21 @@ class PredictionResult(Result):
 
     def _headline(self) -> list[str]:
         lines = [
-            f"{_name(a)}: AUC {a.auc:.2f}, threshold {a.threshold.estimate:.3g} "
+            f"{a.name}: AUC {a.auc:.2f}, threshold {a.threshold.estimate:.3g} "
             f"({a.responders} responders of {a.n})"
             for a in self.accuracies
         ]
         return lines[:20] + [f"{len(lines) - 20} more are in roc.csv"] * (len(lines) > 20)
 
     def _figure(self) -> "Figure":
-        colours = dict(
-            zip(dict.fromkeys(a.predictor for a in self.accuracies), COLOURS, strict=False)
-        )
-        names = list(dict.fromkeys(label(a.group) for a in self.accuracies))[:_GROUPS_DRAWN]
-        if len(names) == 1:
-            return self._curves_figure(colours)
-        figure, axes = new_figure(height=1.2 + 0.36 * len(names))
-        for position, (predictor, colour) in enumerate(colours.items()):
-            own = [
-                a for a in self.accuracies if a.predictor == predictor and label(a.group) in names
-            ]
-            rows = [names.index(label(a.group)) + dodge(position, len(colours)) for a in own]
-            draw_intervals(axes, [a.auc for a in own], rows, colour, predictor)
-        axes.axvline(0.5, color=GREY, linestyle=":")
-        name_rows(axes, names)
-        axes.set_xlabel("AUC")
-        figure.legend(loc="outside upper right", ncols=4)
-        return figure
-
-    def _curves_figure(self, colours: Mapping[str, str]) -> "Figure":
-        figure, (curves, cuts) = new_figure(1, 2, height=3.9)
-        pairs = zip(self.accuracies, self.curves, strict=True)
-        draw_rocs(curves, [(a.predictor, curve, colours[a.predictor]) for a, curve in pairs])
-        first, curve = self.accuracies[0], self.curves[0]
-        for values, style, name in (
-            (curve.sensitivity, "-", "Sensitivity"),
-            (curve.specificity, "--", "Specificity"),
-        ):
-            cuts.plot(curve.thresholds[1:-1], values[1:-1], style, color=COLOURS[0], label=name)
-        if first.grey_share:
-            cuts.axvspan(first.grey_low, first.grey_high, color=GREY, alpha=0.25, label="Grey zone")
-        cuts.axvline(first.threshold.estimate, color=INK, linestyle=":", label="Youden threshold")
-        cuts.set(xlabel=f"Threshold of {first.predictor}", ylabel="Share called correctly")
-        cuts.legend(loc="center right")
-        return figure
+        return prediction_report.main_figure(self)
 
     def _sections(self) -> list[Section]:
-        rows = [
-            {
-                "Predictor": _name(a),
-                "Responders": f"{a.responders} of {a.n}",
-                "AUC": f"{a.auc:.2f}",
-                "Threshold": f"{a.responder_if} {a.threshold}",
-                "Sensitivity": f"{a.sensitivity:.2f}",
-                "Specificity": f"{a.specificity:.2f}",
-                "Grey zone (share in it)": f"{a.grey_low:.3g} to {a.grey_high:.3g} "
-                f"({a.grey_share:.0%})"
-                if a.grey_share
-                else "none",
-            }
-            for a in self.accuracies
-        ]
-        key = {f"AUC of {_name(a)}": f"{a.auc:.2f}" for a in self.accuracies}
-        if len(key) > 4:
-            areas = [a.auc.estimate for a in self.accuracies]
-            key = {f"Range of the {len(key)} AUCs": f"{min(areas):.2f} to {max(areas):.2f}"}
-        explained = (
-            "Brackets are 95% intervals. The threshold was chosen on these same patients, so its "
-            "sensitivity and specificity are optimistic. In the grey zone a value neither rules "
-            "a response out with 90% sensitivity nor rules it in with 90% specificity."
-        )
-        more = len({label(a.group) for a in self.accuracies}) > _GROUPS_DRAWN
-        cut_short = f" The first {_GROUPS_DRAWN} groups are drawn." * more
-        plot = Plot(self._figure(), f"An AUC of 0.5 is chance (dotted); 1 is perfect.{cut_short}")
-        sections = [Section("Answer", [KeyFigures(key), plot, Rows(pl.DataFrame(rows), explained)])]
-        if self.comparisons:
-            compared = [
-                {
-                    "Group": label(c.group),
-                    "Predictors": f"{c.first} − {c.second}",
-                    "Rows with both": c.n,
-                    "Difference in AUC": f"{c.difference:.2f}",
-                    "p": c.p_value,
-                }
-                for c in self.comparisons
-            ]
-            caption = "DeLong's paired test, not adjusted for the number of comparisons."
-            sections.append(Section("Comparisons", [Rows(pl.DataFrame(compared), caption)]))
-        return sections
+        return prediction_report.sections(self)
 
 
-def _name(accuracy: Accuracy) -> str:
-    return accuracy.predictor + (f" ({label(accuracy.group)})" if accuracy.group else "")
+def _within(group: Group) -> str:
+    return f" ({label(group)})" if group else ""
 
 
 def predict(
@@ -205,45 +136,46 @@ def predict(
     by, lower = groups.as_names(by), groups.as_names(lower)
     names = groups.as_names(predictors) or _default_predictors(source)
     check_limit("predictors", len(names), MAX_PREDICTORS)
+    if responder_above is not None:
+        check_range("responder_above", responder_above, -1e9, 1e9)
     for name in lower:
         check_choice("lower", name, names)
-    keys = {f"predictor_{position}": name for position, name in enumerate(names)}
+    keys = {f"predictor {name}": name for name in names}
     chosen = dict(columns or {}) | ({"responder": outcome} if outcome else {})
     frame, provenance = _read(source, outcomes, keys, chosen, by, responder_above)
     rng = np.random.default_rng(seed)
-    accuracies, curves, comparisons = [], [], []
+    accuracies, curves, comparisons, skipped = [], [], [], []
     signs = {key: -1 if name in lower else 1 for key, name in keys.items()}
     for group, part in groups.split(frame, by):
         usable = []
         for key, name in keys.items():
             rows = part.drop_nulls(key)
-            if _has_both_outcomes(rows) and rows[key].n_unique() > 1:
-                accuracy, curve = _accuracy(group, name, rows, key, signs[key], rng)
-                accuracies.append(accuracy)
-                curves.append(curve)
-                usable.append(key)
-            else:
-                provenance = provenance.noting(
-                    f"No AUC for {name} ({label(group)}): it needs values that vary, from at least "
-                    f"2 responders and 2 non-responders; {rows['responder'].sum()} of "
-                    f"{rows.height} rows respond."
-                )
+            if obstacle := _obstacle(rows, key):
+                skipped.append(f"No AUC for {name}{_within(group)}: {obstacle}.")
+                continue
+            accuracy, curve = _accuracy(group, name, rows, key, signs[key], rng)
+            accuracies.append(accuracy)
+            curves.append(curve)
+            usable.append(key)
         for one, other in combinations(usable, 2):
             rows = part.drop_nulls([one, other])
-            if _has_both_outcomes(rows):
-                first, second = (signs[key] * rows[key].to_numpy() for key in (one, other))
-                test = roc.compare_aucs(
-                    first, second, rows["responder"], groups.patient_codes(rows)
-                )
-                comparisons.append(
-                    Comparison(group, keys[one], keys[other], rows.height, **vars(test))
-                )
+            if obstacle := _obstacle(rows):
+                pair = f"{keys[one]} and {keys[other]}{_within(group)}"
+                skipped.append(f"No comparison of {pair}: in the rows with both, {obstacle}.")
+                continue
+            first, second = (signs[key] * rows[key].to_numpy() for key in (one, other))
+            test = roc.compare_aucs(first, second, rows["responder"], groups.patient_codes(rows))
+            comparisons.append(Comparison(group, keys[one], keys[other], rows.height, **vars(test)))
     if not accuracies:
-        raise InputError(provenance.notes[-1])
+        raise InputError(" ".join([*skipped[:2], *provenance.notes]))
     if any(a.patients < a.n for a in accuracies):
         provenance = provenance.noting("Patients have several rows; the intervals allow for that.")
     return PredictionResult(
-        accuracies=accuracies, curves=curves, comparisons=comparisons, provenance=provenance
+        accuracies=accuracies,
+        curves=curves,
+        comparisons=comparisons,
+        skipped=skipped,
+        provenance=provenance.noting(*skipped),
     )
 
 
@@ -256,6 +188,12 @@ def _default_predictors(source: Source) -> list[str]:
     )
 
 
+def _predictor_column(key: str, header: str) -> Column:
+    if ppv_headers([header]):  # It may be a change in PPV, and so negative.
+        return Column(key, "%", plausible=(-MAX_PPV_PCT, MAX_PPV_PCT), required=False)
+    return Column(key, required=False, any_unit=True)
+
+
 def _read(
     source: Source,
     outcomes: Source | None,
@@ -265,11 +203,14 @@ def _read(
     responder_above: float | None,
 ) -> tuple[pl.DataFrame, Provenance]:
     response = RESPONDER if responder_above is None else replace(RESPONDER, kind="number")
-    measured = [Column(key, required=False) for key in keys]
+    measured = [_predictor_column(key, header) for key, header in keys.items()]
     if outcomes is None:
         table = groups.read_grouped(
             source, [*measured, response, ANY_PATIENT], {**chosen, **keys}, by
         )
+        if table.matches["responder"].position in (table.matches[key].position for key in keys):
+            header = table.matches["responder"].header
+            raise InputError(f"{header!r} is both the outcome and a predictor. Leave it out.")
         frame, provenance = groups.drop_unnamed_patients(table.frame, table.provenance)
     else:
         own = {name: header for name, header in chosen.items() if name != "responder"}
@@ -296,9 +237,18 @@ def _read(
     return frame.with_columns(responds), provenance
 
 
-def _has_both_outcomes(rows: pl.DataFrame) -> bool:
-    sides = (rows.filter(pl.col("responder") == side) for side in (True, False))
-    return all(side["patient"].n_unique() >= 2 for side in sides)
+def _obstacle(rows: pl.DataFrame, key: str | None = None) -> str:
+    """Why these rows give no AUC for the predictor `key`; empty if they give one."""
+    if rows.is_empty():
+        return "there are no values"
+    yes, no = (
+        rows["patient"].filter(rows["responder"] == side).n_unique() for side in (True, False)
+    )
+    if min(yes, no) < 2:
+        return f"{yes} patients respond and {no} do not, and it takes 2 of each"
+    if key and rows[key].n_unique() == 1:
+        return f"every value is {rows[key][0]:g}"
+    return ""
 
 
 def _accuracy(

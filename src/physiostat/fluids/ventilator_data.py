@@ -76,26 +76,47 @@ def read_long(
 ) -> tuple[pl.DataFrame, Provenance]:
     """One row a value. A table with no `method` column has a PPV column for each method."""
     headers, found = locate_columns(source, VENTILATOR)
-    if "method" in columns or "ppv_pct" in columns or (found["method"] and found["ppv_pct"]):
-        has_method = "method" in columns or bool(found["method"])
-        declared = [replace(c, required=c.name != "method" or has_method) for c in VENTILATOR]
-        table = read_table(source, declared, columns)
-        frame = table.frame if has_method else table.frame.with_columns(method=pl.lit("ppv"))
-        frame = frame.with_columns(pl.col("method").str.to_lowercase())
-        for method in methods:
-            check_choice("method", method, frame["method"].unique(maintain_order=True).to_list())
-        kept = frame.filter(pl.col("method").is_in(methods)) if methods else frame
-        return kept, table.provenance.leaving_out("another method", frame.height - kept.height)
-    wide = ppv_headers(headers)
+    wide, has_method = ppv_headers(headers), "method" in columns or bool(found["method"])
+    if has_method and len(wide) == 1 and not found["ppv_pct"]:
+        columns = {"ppv_pct": next(iter(wide.values())), **columns}
+    if "method" in columns or "ppv_pct" in columns or (has_method and found["ppv_pct"]):
+        frame, provenance = _read_methods_in_rows(source, columns, methods, has_method)
+    else:
+        if not wide:
+            read_table(source, [*SETTINGS, replace(PPV, required=True)], columns)
+            wide = {"": found["ppv_pct"][0].header}
+        frame, provenance = _read_methods_in_columns(source, columns, methods, wide)
+    # The priors are for percent, and no study's PPV stays under 1% in every patient.
+    is_fraction = pl.col("ppv_pct").max().over("method").is_between(0, 1, closed="right")
+    for method in frame.filter(is_fraction)["method"].unique(maintain_order=True):
+        provenance = provenance.noting(
+            f"No PPV of {method} is over 1, so they were read as fractions."
+        )
+    return frame.with_columns(pl.col("ppv_pct") * (1 + 99 * is_fraction)), provenance
+
+
+def _read_methods_in_rows(
+    source: Source, columns: Mapping[str, str], methods: Sequence[str], has_method: bool
+) -> tuple[pl.DataFrame, Provenance]:
+    declared = [replace(c, required=c.name != "method" or has_method) for c in VENTILATOR]
+    table = read_table(source, declared, columns)
+    frame = table.frame if has_method else table.frame.with_columns(method=pl.lit("ppv"))
+    frame = frame.with_columns(pl.col("method").str.to_lowercase())
+    for method in methods:
+        check_choice("method", method, frame["method"].unique(maintain_order=True).to_list())
+    kept = frame.filter(pl.col("method").is_in(methods)) if methods else frame
+    return kept, table.provenance.leaving_out("another method", frame.height - kept.height)
+
+
+def _read_methods_in_columns(
+    source: Source, columns: Mapping[str, str], methods: Sequence[str], wide: Mapping[str, str]
+) -> tuple[pl.DataFrame, Provenance]:
     # In the output of `physiostat ppv`, the bare PPV beside the classic one is the GAM's.
     bare = "gam" if "classic" in wide and "gam" not in wide else "ppv"
     wide = {method or bare: header for method, header in wide.items()}
-    if not wide:
-        read_table(source, [*SETTINGS, replace(PPV, required=True)], columns)
-        wide = {bare: found["ppv_pct"][0].header}
     for method in methods:
         check_choice("method", method, wide)
-    keys = {f"ppv_of_{method}": method for method in methods or wide}
+    keys = {f"PPV by {method}": method for method in methods or wide}
     check_limit("methods", len(keys), MAX_METHODS, "Choose some with --methods.")
     table = read_table(
         source,
@@ -107,10 +128,10 @@ def read_long(
     )
     for key, method in keys.items():
         provenance = provenance.leaving_out(f"no {method} value", table.frame[key].null_count())
-    frame = table.frame.rename(keys).unpivot(
+    frame = table.frame.unpivot(
         index=[c.name for c in SETTINGS], variable_name="method", value_name="ppv_pct"
     )
-    return frame.drop_nulls("ppv_pct"), provenance
+    return frame.drop_nulls("ppv_pct").with_columns(pl.col("method").replace(keys)), provenance
 
 
 def arrange(frame: pl.DataFrame, reference_vt: float | None, reference_rr: float | None) -> Study:
@@ -120,6 +141,11 @@ def arrange(frame: pl.DataFrame, reference_vt: float | None, reference_rr: float
     check_limit("patients", patients, MAX_PATIENTS)
     if patients < MIN_PATIENTS:
         raise InputError(f"PPVs come from {patients} patients; the model needs {MIN_PATIENTS}.")
+    if patients == frame.height:
+        raise InputError(
+            "Each patient has one PPV, so scatter cannot be told from differences between "
+            "patients. The model needs patients who were measured at several settings."
+        )
     frame = frame.with_columns(pl.col(CELL[1:]).round(2))
     methods = frame["method"].unique(maintain_order=True).to_list()
     check_limit("methods", len(methods), MAX_METHODS, "Choose some with --methods.")

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from physiostat.errors import InputError, check_range, is_published, require_extra
+from physiostat.errors import check_range, is_published
 from physiostat.fluids import ventilator_report
 from physiostat.fluids.groups import as_names
+from physiostat.fluids.model import Setting, VentilatorModel
 from physiostat.fluids.ventilator_data import INTERCEPT, Study, arrange, read_long
 from physiostat.fluids.ventilator_model import DF, Parameters
+from physiostat.fluids.ventilator_sampler import Diagnostics, sample
 from physiostat.io.models import SavedModel
 from physiostat.io.tables import Source
 from physiostat.report.page import Section
@@ -22,10 +24,6 @@ from physiostat.stats.estimate import Estimate
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from physiostat.fluids.ventilator_sampler import Diagnostics
-
-KIND, VERSION = "fluids-ventilator", 1
-MAX_RHAT, MIN_ESS = 1.01, 400
 _SAVED_DRAWS = 2000
 _REPLICATES = 200
 
@@ -37,7 +35,7 @@ class VentilatorResult(Result):
     title = "Ventilator settings and PPV"
     study: Study
     posterior: Parameters
-    diagnostics: "Diagnostics"
+    diagnostics: Diagnostics
     replicates: np.ndarray
 
     def _ratios(self, draws: np.ndarray) -> dict[tuple[str, str], Estimate]:
@@ -105,14 +103,21 @@ class VentilatorResult(Result):
             "scales": table(self.scales, "method", "term"),
         }
 
-    def _saved_model(self) -> SavedModel:
+    @property
+    def model(self) -> VentilatorModel:
+        """What `save` keeps, and `convert` uses."""
         step = max(1, self.diagnostics.draws // _SAVED_DRAWS)
-        draws = {
-            name: getattr(self.posterior, name)[::step].astype(np.float32)
-            for name in ("log_mean", "log_scale", "patient_sd")
-        }
-        fields = vars(self.study.terms) | {"settings": self.study.cells.rows()}
-        return SavedModel(KIND, VERSION, fields, draws, self.provenance.simulated)
+        return VentilatorModel(
+            terms=self.study.terms,
+            settings=tuple(Setting(*cell) for cell in self.study.cells.iter_rows()),
+            log_mean=self.posterior.log_mean[::step].astype(np.float32),
+            log_scale=self.posterior.log_scale[::step].astype(np.float32),
+            patient_sd=self.posterior.patient_sd[::step].astype(np.float32),
+            simulated=self.provenance.simulated,
+        )
+
+    def _saved_model(self) -> SavedModel:
+        return self.model.saved()
 
     def _headline(self) -> list[str]:
         terms, effects, checks = self.study.terms, self.effects, self.diagnostics
@@ -147,7 +152,6 @@ def ventilator(
     methods: by default all in the table; with `preset="published"`, `gam` and `classic`.
     draws: kept from each of four chains.
     """
-    require_extra("bayes")
     check_range("draws", draws, 20, 10_000)
     chosen = as_names([method.lower() for method in as_names(methods)])
     if is_published(preset):
@@ -159,7 +163,7 @@ def ventilator(
             f"{copies} values repeat a patient, setting and method; each counts as a new reading."
         )
     rng = np.random.default_rng(seed)
-    posterior, diagnostics = _converged_draws(study, draws, rng)
+    posterior, diagnostics = sample(study, draws, rng)
     return VentilatorResult(
         study=study,
         posterior=posterior,
@@ -169,28 +173,11 @@ def ventilator(
     )
 
 
-def _converged_draws(
-    study: Study, draws: int, rng: np.random.Generator
-) -> "tuple[Parameters, Diagnostics]":
-    """Sample, and once more, for longer and with smaller steps, if the diagnostics fail."""
-    from physiostat.fluids.ventilator_sampler import prepare, sample
-
-    problem = prepare(study)
-    for acceptance, thinning in ((0.8, 1), (0.97, 5)):
-        posterior, checks = sample(problem, draws, acceptance, thinning, rng)
-        if checks.max_rhat <= MAX_RHAT and checks.min_ess >= MIN_ESS and not checks.divergences:
-            return posterior, checks
-    raise InputError(
-        f"The fit did not converge, so there are no estimates: R-hat is {checks.max_rhat:.3f} "
-        f"(at most {MAX_RHAT} is needed), the smallest effective sample size {checks.min_ess:.0f} "
-        f"(at least {MIN_ESS}), and {checks.divergences} draws diverged (none may). Try more "
-        "--draws, or leave out methods and settings that have few or identical values."
-    )
-
-
 def _replicate(study: Study, posterior: Parameters, rng: np.random.Generator) -> np.ndarray:
-    drawn = rng.choice(posterior.patient_sd.size, _REPLICATES)
-    log_mean = (posterior.log_mean[drawn] @ study.design.T)[:, study.cell]
-    scale = np.exp(posterior.log_scale[drawn] @ study.design.T)[:, study.cell]
-    mean = np.exp(log_mean + posterior.patient[drawn][:, study.patient])
-    return mean + scale * rng.standard_t(DF, mean.shape)
+    replicates = np.empty((_REPLICATES, study.ppv_pct.size), np.float32)
+    for row, k in zip(replicates, rng.choice(posterior.patient_sd.size, _REPLICATES), strict=True):
+        log_mean = (study.design @ posterior.log_mean[k])[study.cell]
+        scale = np.exp(study.design @ posterior.log_scale[k])[study.cell]
+        row[:] = np.exp(log_mean + posterior.patient[k, study.patient])
+        row += scale * rng.standard_t(DF, row.size)
+    return replicates

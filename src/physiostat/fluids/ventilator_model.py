@@ -7,7 +7,6 @@ where x holds each method's intercept and its effects of tidal volume and rate.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import exprel
 
 from physiostat.fluids.ventilator_data import Study, Terms
 
@@ -99,7 +98,8 @@ def approximate(study: Study) -> Approximation:
         )
     # Least squares on log PPV with these weights has the same score as the model.
     log_ratio = np.log(np.maximum(ppv / mean, 1e-6))
-    weight *= robustness * exprel(log_ratio)
+    log_ratio[log_ratio == 0] = 1e-12
+    weight *= robustness * np.expm1(log_ratio) / log_ratio
     return Approximation(
         mode=Parameters(beta, gamma, alpha, np.asarray(tau)),
         weights=on_grid(weight),
