@@ -8,12 +8,7 @@ import sys
 import numpy as np
 from measure import print_table
 
-from physiostat.perfusion.design import Terms
-from physiostat.perfusion.estimators import fit_levels, fit_pooled
-from physiostat.perfusion.physiology import HUFNER_ML_G
-from physiostat.perfusion.records import MEASURED, read_records
-from physiostat.perfusion.segments import find_segments
-from physiostat.perfusion.simulation import simulate
+from physiostat import perfusion
 
 PLAIN = {"operations": 963, "variance_sd": 0, "interruptions": False}
 SCENARIOS = {
@@ -23,6 +18,7 @@ SCENARIOS = {
     "the same, flow raised as SvO2 falls": {"operations": 963, "feedback": 0.05},
     "no feedback, 100 operations": {"operations": 100},
     "no feedback, 30 operations": {"operations": 30},
+    "no feedback, sensor noise 1.5": {"operations": 963, "sensor_sd_pct": 1.5},
 }
 
 
@@ -39,15 +35,11 @@ def describe(estimates, truth, tolerance):
 def study(options, seeds):
     default, pooled = [], []
     for seed in seeds:
-        records = read_records(
-            simulate(seed=seed, **options).data, MEASURED, hufner_ml_g=HUFNER_ML_G
-        )
-        segments, _ = find_segments(records, 10)
-        for model, results in [
-            (fit_levels(segments, Terms(7), None, np.random.default_rng(seed)), default),
-            (fit_pooled(segments, Terms(7)), pooled),
-        ]:
-            results.append((model.k, model.q10))
+        data = perfusion.simulate(seed=seed, **options).data
+        # These options cut short the side analyses, and do not touch k or Q10.
+        result = perfusion.fit(data, max_lags=1, repeats=1, split_c=10, seed=seed)
+        default.append((result.k, result.q10))
+        pooled.append((result.pooled.k, result.pooled.q10))
     k, q10 = zip(*default, strict=True)
     pooled_k, pooled_q10 = np.nanmean([[k.estimate, q.estimate] for k, q in pooled], axis=0)
     k_tolerance = 0.15 if options.get("sensor_sd_pct") == 0 else 0.25
@@ -59,7 +51,7 @@ def study(options, seeds):
 
 
 if __name__ == "__main__":
-    cohorts = int(sys.argv[1]) if len(sys.argv) > 1 else 40
+    cohorts = int(sys.argv[1]) if len(sys.argv) > 1 else 100
     header = ["cohort", "k: mean (SD)", "close", "covered", "Q10: mean (SD)", "close", "covered"]
     rows = [
         [name, *study(options, range(1000 * number, 1000 * number + cohorts))]

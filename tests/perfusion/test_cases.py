@@ -28,10 +28,16 @@ def test_charted_records_hold_until_the_next_but_not_through_a_gap(case):
 def test_a_case_with_no_delivery_is_not_called_safe(case):
     cases = [case([3] * 3, operation=pl.lit("a")), case([None] * 3, operation=pl.lit("<b>"))]
     result = perfusion.review(pl.concat(cases))
-    assert result.cases["below_min"].to_list() == [0, None]
+    assert result.cases["below_min"].to_list() == [None, 0]
     assert "<b>" not in result.report().split("</head>")[1].replace("<b>Simulated", "")
     with pytest.raises(InputError, match="No record has a flow above zero"):
         perfusion.review(case([0, 0]))
+
+
+def test_a_probe_offset_is_arrest_and_missing_time_is_flagged(case):
+    result = perfusion.review(case([2, 0.02, -0.03, 2, None, None, 2]))
+    assert result.cases.select("nadir_do2i", "arrest_min").row(0) == pytest.approx((268, 2))
+    assert "may be too low" in repr(result)
 
 
 def test_periods_of_under_and_over_oxygenation(case):

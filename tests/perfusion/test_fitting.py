@@ -172,10 +172,34 @@ def test_saved_model_is_the_same_model_and_names_nobody(fitted, tmp_path):
     assert "sim0" not in (tmp_path / "model" / "model.json").read_text()
 
 
-def test_noise_beyond_the_correction_is_flagged(fitted, quick_fit):
+def test_the_order_of_rows_changes_nothing(small, quick_fit):
+    small = small.with_columns(big=pl.col("weight_kg") > 9)
+    shuffled = small.sample(fraction=1, shuffle=True, seed=1)
+    first, second = (quick_fit(data, by="big", preset="published") for data in (small, shuffled))
+    assert first.summary() == second.summary()
+    assert quick_fit(small).k == quick_fit(shuffled).k
+
+
+def test_a_term_that_only_one_operation_has(quick_fit):
+    data = perfusion.simulate(40, interruptions=False, seed=3).data
+    one_gap = data.filter((pl.col("operation") != "sim0007") | (pl.col("time_min") != 50))
+    assert quick_fit(one_gap).k.estimate == pytest.approx(quick_fit(data).k.estimate, rel=0.1)
+
+
+def test_spikes_in_svo2_do_not_pass_for_adaptation(cohort, fitted, quick_fit):
+    spiked = pl.when(pl.int_range(pl.len()) % 700 == 350).then(40).otherwise("svo2_pct")
+    data, reason = cohort.data.with_columns(svo2_pct=spiked), "minutes with a spike in SvO2"
+    result = quick_fit(data)
+    assert result.k.estimate == pytest.approx(fitted.k.estimate, rel=0.08)
+    assert result.provenance.left_out[reason] > 45 and reason not in fitted.provenance.left_out
+    assert reason not in quick_fit(data, preset="published").provenance.left_out
+
+
+def test_heavy_noise_is_left_out_or_refused(fitted, quick_fit):
     assert not fitted.provenance.notes
-    noisy = quick_fit(perfusion.simulate(100, sensor_sd_pct=1.3, seed=1).data)
-    assert "too large to allow for in full" in noisy.provenance.notes[0]
-    tiny = perfusion.simulate(10, minutes=30, sensor_sd_pct=1, seed=1).data
+    noisy = quick_fit(perfusion.simulate(300, sensor_sd_pct=1.5, seed=11).data)
+    assert noisy.k.estimate == pytest.approx(fitted.k.estimate, rel=0.2)
+    assert "minutes with SvO2 too near SaO2 for its noise" in noisy.provenance.left_out
+    tiny = perfusion.simulate(10, minutes=30, sensor_sd_pct=1, seed=3).data
     with pytest.raises(InputError, match="too few or too short"):
-        quick_fit(tiny, age_weight=True)
+        quick_fit(tiny, age_weight=True, spline=True)

@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 
 from physiostat import InputError, perfusion
@@ -47,6 +48,21 @@ def test_urine(rate, hours, age_y, stage):
     volumes = np.full(48, 2.0)
     volumes[10 : 10 + hours] = rate
     assert urine_stage(np.arange(1, 49), volumes, age_y) == stage
+
+
+def test_charting_that_starts_late_is_not_oliguria():
+    assert urine_stage(np.arange(25, 49), np.full(24, 2.0), CHILD) == 0
+
+
+def test_rows_at_one_time_add_and_chronic_dialysis_is_not_acute():
+    rows = [("a", 6, 40, 0), ("a", 6, 50, 0), ("b", -20, None, 1), ("b", 20, None, 1)]
+    table = pl.DataFrame(rows, ["operation", "time_h", "urine_ml", "dialysis"], orient="row")
+    table = table.with_columns(age_y=6, weight_kg=20)
+    result = perfusion.kdigo(table)
+    assert result.stages["kdigo"].to_list() == [0, None]
+    assert "dialysis before surgery" in repr(result)
+    with pytest.raises(InputError, match="hours since the end of surgery"):
+        perfusion.kdigo(table.with_columns(pl.col("time_h") + 45_000))
 
 
 def test_the_highest_criterion_counts_and_no_data_is_no_stage(tmp_path):

@@ -78,6 +78,24 @@ def test_copies_are_dropped_and_two_operations_are_not_averaged(case):
         read(pl.concat([first, second]))
 
 
+def test_operations_days_apart_are_not_one_case(case):
+    twice = case([2] * 40, time_min=np.r_[0:20, 9000:9020], patient=pl.lit("a"))
+    with pytest.raises(InputError, match="'a' has no record for 150 hours"):
+        read(twice)
+    assert read(twice, columns={"operation": "patient"}).operations.height == 1
+
+
+def test_blood_gases_do_not_displace_a_monitor(case):
+    gases = pl.when(pl.col("time_min") % 10 == 0).then(10.0)
+    data = pl.concat(
+        [
+            case([2] * 20, operation=pl.lit("case 10"), hct_pct=27.0, hb_g_dl=gases),
+            case([2] * 20, operation=pl.lit("case 9"), hct_pct=27.0),
+        ]
+    )
+    np.testing.assert_allclose(read(data).minutes["hb_g_dl"], [10] * 20 + [9] * 20)
+
+
 def test_a_brief_stop_breaks_the_segment_but_not_the_mean_flow(case):
     flows = np.full(300, 2.0)
     flows[152:154] = 0

@@ -103,6 +103,12 @@ def test_plan_rows_hold_until_the_next():
     assert "no OER can meet it" in result.report()
 
 
+def test_a_plan_of_the_longest_length_and_a_column_that_is_not_used():
+    plan = {"time_min": [0, 2880], "temp_c": [30, 28], "pump": [2, 1]}
+    result = perfusion.whatif(MODEL, plan, runs=0)
+    assert result.response.height == 2881 and "'pump' were not used" in repr(result)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -111,6 +117,10 @@ def test_plan_rows_hold_until_the_next():
         ({"plan": {"time_min": [0, 5, 9], "ci_l_min_m2": [2, 0, 2]}}, "cannot be used"),
         ({"plan": {"time_min": [0, 5]}}, "none of the columns"),
         ({"plan": {"time_min": [0]}, "temp_c": 30}, "not both"),
+        ({"plan": {"time": [0, 5], "Flow": [2, 1], "temp_c": [30, 28]}}, "needs ci_l_min_m2"),
+        ({"plan": {"time_min": [0, 5, 5.2], "temp_c": [30, 28, 25]}}, "two values at minute 5"),
+        ({"plan": {"time_min": [0, None], "temp_c": [30, 28]}}, "needs a time"),
+        ({"plan": {"time_min": [0, 2881], "temp_c": [30, 28]}}, "minutes in the plan: 2,881"),
         ({"minutes": 10**7}, "minutes is"),
         ({"age_y": 3, "weight_kg": 14}, "takes no age or weight"),
     ],

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from physiostat.stats.blocked_cv import deal_folds, fold_grams, held_out_r2, permutation_importance
+from physiostat.stats.blocked_cv import held_out_r2, permutation_importance, repeated_folds
 
 
 def test_equals_refitting_each_fold():
@@ -9,15 +9,23 @@ def test_equals_refitting_each_fold():
     x = np.column_stack([np.ones(6000), rng.normal(size=(6000, 2)), np.zeros(6000)])
     x[:20, 3] = rng.normal(size=20)  # One fold's training set lacks this column.
     y = 3 + 2 * x[:, 1] + rng.normal(size=6000)
-    blocks = np.split(np.column_stack([x, y]), 30)
-    assignments = deal_folds(30, 5, 4, rng)
-    fold, errors = np.repeat(assignments[0], 200), 0
-    for held in (fold == number for number in range(5)):
-        errors += np.sum((y[held] - x[held] @ np.linalg.lstsq(x[~held], y[~held])[0]) ** 2)
-    expected = 1 - errors / (len(y) * y.var())
-    grams = np.array([block.T @ block for block in blocks])
-    assert held_out_r2(fold_grams(grams, assignments[0])) == pytest.approx(expected)
-    r2, losses = permutation_importance(blocks, [slice(0, 2), slice(2, 4)], assignments, rng)
-    assert r2[0] == pytest.approx(expected)
-    # Shuffling adds twice the variance of a term: 2 · 4 of a total of 5.
-    np.testing.assert_allclose(losses.mean(axis=0), [1.6, 0], atol=0.04)
+    grams = np.array([block.T @ block for block in np.split(np.column_stack([x, y]), 5)])
+    groups, errors = [slice(0, 2), slice(2, 4)], np.zeros(3)
+    for held in np.repeat(np.eye(5, dtype=bool), 1200, axis=1):
+        coef = np.linalg.lstsq(x[~held], y[~held])[0]
+        errors[0] += np.sum((y[held] - x[held] @ coef) ** 2)
+        for number, group in enumerate(groups, start=1):
+            shuffled = x[held]
+            for _ in range(100):
+                shuffled[:, group] = rng.permutation(shuffled[:, group])
+                errors[number] += np.sum((y[held] - shuffled @ coef) ** 2) / 100
+    r2 = 1 - errors / (len(y) * y.var())
+    assert held_out_r2(grams) == pytest.approx(r2[0])
+    np.testing.assert_allclose(permutation_importance(grams, groups), r2[0] - r2[1:], atol=0.005)
+
+
+def test_each_block_is_in_one_fold_and_no_fold_is_empty():
+    grams, rng = 2.0 ** np.arange(7).reshape(7, 1, 1), np.random.default_rng(0)
+    dealt = np.array([*repeated_folds(grams, 3, 4, rng)]).reshape(4, 3)
+    assert (dealt.sum(axis=1) == 127).all() and len(np.unique(dealt, axis=0)) > 1
+    assert np.sort(next(repeated_folds(grams, 10, 1, rng)), axis=0).tolist() == grams.tolist()

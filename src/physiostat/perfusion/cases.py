@@ -11,7 +11,7 @@ from physiostat.errors import InputError, check_range
 from physiostat.io.models import ModelSource
 from physiostat.io.provenance import Provenance
 from physiostat.io.tables import Source
-from physiostat.perfusion import cases_report
+from physiostat.perfusion import artefacts, cases_report
 from physiostat.perfusion.columns import SETTINGS
 from physiostat.perfusion.model import GarixModel, open_model
 from physiostat.perfusion.physiology import HUFNER_ML_G
@@ -57,7 +57,8 @@ class ReviewResult(Result):
         }
 
     def _headline(self) -> list[str]:
-        return [f"{label}: {value}" for label, value in cases_report.key_figures(self).items()]
+        figures = cases_report.key_figures(self).items()
+        return [*(f"{label}: {value}" for label, value in figures), *cases_report.cautions(self)]
 
     def _figure(self) -> "Figure":
         return cases_report.case_figure(self, cases_report.worst_first(self)["operation"][0])
@@ -144,9 +145,8 @@ def _against_demand(
     listed, account = records.operations, model.provenance
     ratio = np.ones(listed.height)
     if own_level and model.levels:
-        segments, _ = find_segments(
-            records, shortest_segment(model.terms.lags), model.terms.by_body
-        )
+        terms, spikes = model.terms, artefacts.spikes(records.minutes)
+        segments, _ = find_segments(records, shortest_segment(terms.lags), terms.by_body, spikes)
         ratio = np.exp(model.own_levels(segments, listed.height))
         if unknown := np.isnan(ratio).sum():
             account = account.noting(

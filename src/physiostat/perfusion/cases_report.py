@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from physiostat.report.page import Block, KeyFigures, Plot, Rows, Section
+from physiostat.report.page import Block, Caution, KeyFigures, Plot, Rows, Section
 from physiostat.report.theme import BAND_ALPHA, BLUE, GREY, INK, RED, SKY, new_figure
 
 if TYPE_CHECKING:
@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from physiostat.perfusion.cases import ReviewResult
 
 _CASES_DRAWN = 3
+_MOST_UNKNOWN = 0.25  # Of the measured minutes.
 _HEADERS = {
     "operation": "Operation",
     "measured_min": "Minutes",
+    "unknown_min": "No data (min)",
     "arrest_min": "Arrest (min)",
     "nadir_do2i": "Nadir DO2i",
     "below_min": "Below (min)",
@@ -49,9 +51,21 @@ def key_figures(review: "ReviewResult") -> dict[str, str]:
     return {f"Operations under {review.threshold:g}": below, **medians}
 
 
+def cautions(review: "ReviewResult") -> list[str]:
+    patchy = review.cases.filter(pl.col("unknown_min") > _MOST_UNKNOWN * pl.col("measured_min"))
+    if patchy.is_empty():
+        return []
+    return [
+        f"In {patchy.height:,} of {review.cases.height:,} operations, DO2i is unknown for over a "
+        "fifth of the time, so the minutes and area under the threshold may be too low."
+    ]
+
+
 def case_figure(review: "ReviewResult", operation: str) -> "Figure":
     """One operation over time."""
     figure, (supply, uptake, share) = new_figure(3, height=5.6, sharex=True)
+    figure.set_layout_engine(None)  # Fixed margins halve the drawing time.
+    figure.subplots_adjust(0.075, 0.09, 0.99, 0.95, hspace=0.12)
     case = review.minutes.filter(pl.col("operation") == operation)
     origin = case["time_min"][0]
     start = case["time_min"].to_numpy() - origin
@@ -89,6 +103,8 @@ def case_figure(review: "ReviewResult", operation: str) -> "Figure":
 
 def _unit_figure(review: "ReviewResult") -> "Figure":
     figure, panels = new_figure(1, 3, height=2.6)
+    figure.set_layout_engine(None)
+    figure.subplots_adjust(0.075, 0.18, 0.98, 0.97)
     labels = {
         "nadir_do2i": "Nadir DO2i (mL/min/m²)",
         "below_min": f"Minutes under {review.threshold:g}",
@@ -107,6 +123,7 @@ def sections(review: "ReviewResult") -> list[Section]:
     cases = worst_first(review)
     overview: list[Block] = [
         KeyFigures(key_figures(review)),
+        *map(Caution, cautions(review)),
         f"The threshold is {review.threshold:g} mL/min/m² at every temperature, though demand "
         "falls with cooling. Area is the shortfall times its minutes. Circulatory arrest is "
         "counted apart, and is in neither the nadir nor the area.",

@@ -101,7 +101,8 @@ PATIENTS = (replace(OPERATION, required=True, aliases=(*OPERATION.aliases, "pati
 # What the perfusionist sets, in the order of the model's exogenous terms.
 SETTINGS = ("ci_l_min_m2", "hb_g_dl", "sao2_pct", "temp_c")
 SETTING_LABELS = ("Flow", "Hb", "SaO2", "Temperature")
-PLAN = (TIME, replace(CI, plausible=(0.05, 8)), HB, SAO2, TEMP)
+PLAN_SETTINGS = (replace(CI, plausible=(0.05, 8)), HB, SAO2, TEMP)
+PLAN = (TIME, *PLAN_SETTINGS)
 
 KIDNEY = (
     PATIENTS[0],

@@ -21,6 +21,7 @@ from physiostat.stats.panel import (
     PanelFit,
     fit_at_ratio,
     fit_panel,
+    fits_leaving_out,
     independent_columns,
     ratio_quantiles,
 )
@@ -128,63 +129,65 @@ def _bundle(segments: Segments, terms: Terms, usual_oer: float) -> _Bundle:
     recent = (segments.oer[rows] + segments.oer[rows - 1]) / 2
     noisiness = 1 / (1 + (recent * (1 - recent) / (usual_oer * (1 - usual_oer))) ** 2) - 0.5
     instrument = noisiness * matrix[:, own.start]
-    columns = np.column_stack(
-        [matrix[:, :-1], np.repeat(levels, sizes, axis=0), instrument, matrix[:, -1]]
+    columns = np.vstack(
+        [matrix.T[:-1], np.repeat(levels.T, sizes, axis=1), instrument, matrix[:, -1]]
     )
 
     # The noisy columns: log VO2i, the β terms, the instrument, the response, then level terms.
     constant = opening_slopes(levels)
-    varying, last = lags + 3, columns.shape[1] - 1
+    varying, last = lags + 3, len(columns) - 1
     noisy = np.r_[1, own.start : own.stop, last - 1, last, size + np.array(list(constant))]
     in_log, in_logit = _noise_slopes(segments)
-    noise, totals = np.zeros((len(noisy),) * 2), np.zeros((len(in_log), len(noisy)))
+    noise, totals = np.zeros((len(noisy),) * 2), np.zeros((len(noisy), len(in_log)))
     change_column = [varying - 1, *range(1, lags + 1)]
     for back in range(lags + 2):
+        # One minute's noise reaches the changes into and out of that minute.
         minutes = rows + 1 - back
-        slopes = np.zeros((len(rows), varying))
+        slopes = {}
         if back <= lags:
-            slopes[:, change_column[back]] = in_logit[minutes]
+            slopes[change_column[back]] = in_logit[minutes]
         if back >= 1:
-            slopes[:, change_column[back - 1]] = -in_logit[minutes]
+            slopes[change_column[back - 1]] = -in_logit[minutes]
         if back == 1:
-            slopes[:, 0] = in_log[minutes]
-        slopes[:, -2] = noisiness * slopes[:, 1]
-        noise[:varying, :varying] += slopes.T @ slopes
-        totals[minutes, :varying] += slopes
+            slopes[0] = in_log[minutes]
+        if 1 in slopes:
+            slopes[varying - 2] = noisiness * slopes[1]
+        for place, slope in slopes.items():
+            noise[place, list(slopes)] += [slope @ other for other in slopes.values()]
+            totals[place][minutes] += slope
     opening = starts + lags
     for place, slope in enumerate(constant.values(), start=varying):
-        totals[opening, place] = sizes * slope * in_log[opening]
-    sum_noise = np.array([part.T @ part for part in np.split(totals, starts[1:])])
+        totals[place, opening] = sizes * slope * in_log[opening]
+    sum_noise = np.array([part @ part.T for part in np.split(totals, starts[1:], axis=1)])
     per_row = np.tensordot(1 / sizes, sum_noise, 1)
     noise[varying:], noise[:, varying:] = per_row[varying:], per_row[:, varying:]
 
-    sums = np.add.reduceat(columns, np.cumsum(sizes) - sizes)
+    sums = np.add.reduceat(columns, np.cumsum(sizes) - sizes, axis=1).T
     owner = segments.operation[starts]
     return _Bundle(
-        Panel(columns.T @ columns, noise, sizes, sums, sum_noise, noisy),
+        Panel(columns @ columns.T, noise, sizes, sums, sum_noise, noisy),
         np.column_stack([np.ones(len(starts)), terms.body_columns(segments.body[starts])]),
         sizes / np.bincount(owner, sizes)[owner],
     )
 
 
 def _typical_patient(
-    bundles: list[_Bundle], panel: Panel, fit: PanelFit, kept: np.ndarray, terms: Terms
+    cohort: _Bundle, fit: PanelFit, kept: np.ndarray, terms: Terms
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """Move the mean of the levels, by age and weight if asked, into the model's own terms.
 
     Gives the model's coefficients, the level terms', what was moved, and the levels' variance.
     """
+    panel, share = cohort.panel, cohort.share
     size, own = len(terms.names), kept < len(terms.names)
     coef = np.zeros(size + len(LEVEL_TERMS))
     coef[kept] = fit.coef
-    prior = panel.sums[:, :-2][:, ~own] @ fit.coef[~own] / panel.sizes
-    residual_sums = panel.sums[:, -1] - panel.sums[:, :-2][:, own] @ fit.coef[own]
+    prior = panel.sums[:, :-2] @ (fit.coef * ~own) / panel.sizes
+    residual_sums = panel.sums[:, -1] - panel.sums[:, :-2] @ (fit.coef * own)
     levels = shrunk_intercepts(prior, residual_sums, panel.sizes, fit.ratio)
-    body = np.concatenate([bundle.body for bundle in bundles])
-    share = np.concatenate([bundle.share for bundle in bundles])
     stop = terms.groups[0].stop
-    targets = np.r_[0, stop - body.shape[1] + 1 : stop]
-    body = body * np.isin(targets, kept)
+    targets = np.r_[0, stop - cohort.body.shape[1] + 1 : stop]
+    body = cohort.body * np.isin(targets, kept)
     moved = np.linalg.lstsq(body * np.sqrt(share)[:, None], levels * np.sqrt(share))[0]
     coef[targets] += moved
     variance = np.average((prior - body @ moved) ** 2, weights=share) + fit.ratio * fit.scale
@@ -204,27 +207,29 @@ def fit_levels(
     level_terms = np.clip(len(segments.operations) // _OPERATIONS_PER_LEVEL_TERM, 5, None)
     gram = np.sum([bundle.panel.gram for bundle in bundles], axis=0)
     kept = _kept_columns(gram, len(terms.names) + min(level_terms, len(LEVEL_TERMS)))
-    bundles = [replace(b, panel=b.panel.with_regressors(kept)) for b in bundles]
+    parts = [bundle.panel.with_regressors(kept) for bundle in bundles]
     known = None if sensor_sd_pct is None else sensor_sd_pct**2
 
-    whole = Panel.joined([bundle.panel for bundle in bundles])
+    whole = Panel.joined(parts)
+    cohort = _Bundle(
+        whole,
+        np.concatenate([bundle.body for bundle in bundles]),
+        np.concatenate([bundle.share for bundle in bundles]),
+    )
     fit = fit_panel(whole, known)
-    coef, level_coef, moved, level_variance = _typical_patient(bundles, whole, fit, kept, terms)
+    coef, level_coef, moved, level_variance = _typical_patient(cohort, fit, kept, terms)
+    bundle_of = np.repeat(np.arange(len(parts)), [len(part.sizes) for part in parts])
     replicates = []
-    for left_out in range(len(bundles)):
-        rest = bundles[:left_out] + bundles[left_out + 1 :]
-        panel = Panel.joined([bundle.panel for bundle in rest])
-        refit = fit_at_ratio(panel, fit.ratio, known)
+    for left_out, refit in enumerate(fits_leaving_out(whole, parts, fit.ratio, known)):
+        rest = replace(cohort, share=cohort.share * (bundle_of != left_out))
         replicates.append(
-            np.r_[_typical_patient(rest, panel, refit, kept, terms)[0], refit.noise_variance]
+            np.r_[_typical_patient(rest, refit, kept, terms)[0], refit.noise_variance]
         )
     cov = np.cov(replicates, rowvar=False, bias=True) * (len(bundles) - 1)
     noise = Estimate.from_se(fit.noise_variance, np.sqrt(cov[-1, -1]))
     sensor = Estimate(*np.sqrt(np.clip([noise.estimate, noise.low, noise.high], 0, None)).tolist())
     profile = [
-        _typical_patient(
-            bundles, whole, fit_at_ratio(whole, ratio, fit.noise_variance), kept, terms
-        )[0]
+        _typical_patient(cohort, fit_at_ratio(whole, ratio, fit.noise_variance), kept, terms)[0]
         for ratio in ratio_quantiles(whole, fit, PROFILE_SCORES)
     ]
     levels = Levels(

@@ -119,6 +119,8 @@ def _temperature(fit: "FitResult") -> Section:
 
 def _dynamics(fit: "FitResult") -> Section:
     figure, panels = new_figure(1, 5, height=2.4)
+    figure.set_layout_engine(None)  # Fixed margins halve the drawing time.
+    figure.subplots_adjust(0.085, 0.2, 0.99, 0.88, wspace=0.45)
     for axes, (stem, title) in zip(panels, _LAG_PANELS.items(), strict=True):
         rows = fit.coefficients.filter(pl.col("term").str.starts_with(stem))
         lags = np.arange(rows.height) + (stem == "d_logit_oer")

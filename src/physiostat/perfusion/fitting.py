@@ -9,7 +9,7 @@ import polars as pl
 from physiostat.errors import InputError, check_range, is_published
 from physiostat.io.provenance import Provenance
 from physiostat.io.tables import Source
-from physiostat.perfusion import subgroups, validation
+from physiostat.perfusion import artefacts, subgroups, validation
 from physiostat.perfusion.columns import SETTING_LABELS
 from physiostat.perfusion.design import Terms
 from physiostat.perfusion.estimators import (
@@ -31,8 +31,11 @@ MAX_LAGS = 30
 _SPLINE_KNOTS = 4
 _LEAST_SPLINE_RANGE_C = 6
 _SCATTER_POINTS = 4000
-_MOST_RELATIVE_NOISE = (
-    0.1  # Of a small SaO2 − SvO2; past it, noise in the logit is far from linear.
+_MOST_IN_NOISE = 0.01  # Of the minutes; more of them bias k.
+_MOST_REFITS = 3
+_TOO_NOISY = (
+    "The noise in SvO2 is too large to allow for in full, so k and the adaptation time are "
+    "unreliable. Q10 is less affected."
 )
 
 
@@ -66,12 +69,21 @@ def fit(
     published = is_published(preset)
     _check_options(lags, max_lags, split_c, sensor_sd_pct, folds, repeats, published)
     records = read_records(
-        source, MEASURED, columns=columns, patients=patients, by=by, hufner_ml_g=hufner_ml_g
+        source,
+        MEASURED,
+        columns=columns,
+        patients=patients,
+        by=by,
+        hufner_ml_g=hufner_ml_g,
+        published=published,
     )
     if by and not subgroups.group_names(records.operations["group"]):
         raise InputError(f"by is {by!r}, but no operation has a value of it.")
     rng = np.random.default_rng(seed)
-    comparison = _lag_comparison(records, max_lags, folds, repeats, rng)
+    doubted = {} if published else artefacts.spikes(records.minutes)
+    common, _ = find_segments(records, shortest_segment(max_lags), artefacts=doubted)
+    comparison = _lag_comparison(common, max_lags, folds, repeats, rng)
+    del common
     if lags == "auto" and comparison is None:
         raise InputError(
             f"lags is 'auto', but too few operations have {shortest_segment(max_lags)} unbroken "
@@ -80,7 +92,8 @@ def fit(
     if lags == "auto" and comparison is not None:
         lags = comparison.sort("r2")["lags"][-1]
     terms = Terms(int(lags), by_body=age_weight)
-    segments, account = find_segments(records, shortest_segment(terms.lags), age_weight)
+    shortest = shortest_segment(terms.lags)
+    segments, account = find_segments(records, shortest, age_weight, doubted)
     _require_data(records, segments, account, terms, published)
     if spline:
         terms = replace(terms, knots_c=_knots(segments))
@@ -98,8 +111,20 @@ def fit(
             ) from error
 
     report_progress("Fitting", 0, 3)
+    model = estimator(segments, terms)
+    for refits_left in range(_MOST_REFITS, -1, -1):
+        if model.levels is None:
+            break
+        in_noise = artefacts.lost_in_noise(records.minutes, model.levels.sensor_sd_pct.estimate)
+        clear, fewer = find_segments(records, shortest, age_weight, doubted | in_noise)
+        clear_enough = len(clear.oer) >= (1 - _MOST_IN_NOISE) * len(segments.oer)
+        if clear_enough or not refits_left or not enough_data(clear, terms, published):
+            if model.levels.sensor_capped or not clear_enough:
+                account = account.noting(_TOO_NOISY)
+            break
+        segments, account, model = clear, fewer, estimator(clear, terms)
     marked = Provenance(simulated=records.provenance.simulated)
-    model = replace(estimator(segments, terms), hufner_ml_g=hufner_ml_g, provenance=marked)
+    model = replace(model, hufner_ml_g=hufner_ml_g, provenance=marked)
     report_progress("Fitting", 1, 3)
     r2, importance = UNKNOWN, None
     if len(segments.operations) >= 2:
@@ -130,7 +155,7 @@ def fit(
         scatter=np.array([segments.temp_c[shown], segments.vo2i[shown]]),
         minutes_valid=len(segments.oer),
         minutes_modelled=rows,
-        provenance=records.provenance + account.noting(*_notes(model, segments)),
+        provenance=records.provenance + account.noting(*_notes(model)),
     )
 
 
@@ -156,9 +181,8 @@ def _check_options(
 
 
 def _lag_comparison(
-    records: Records, max_lags: int, folds: int, repeats: int, rng: np.random.Generator
+    common: Segments, max_lags: int, folds: int, repeats: int, rng: np.random.Generator
 ) -> pl.DataFrame | None:
-    common, _ = find_segments(records, shortest_segment(max_lags))
     if len(common.operations) < 2 or not enough_data(common, Terms(max_lags), published=True):
         return None
     if not common.changes[0, common.position > 0].any():
@@ -213,18 +237,9 @@ def _operations(records: Records, segments: Segments, model: GarixModel) -> pl.D
     return table.with_columns(demand_ratio=np.exp(model.own_levels(segments, count)))
 
 
-def _notes(model: GarixModel, segments: Segments) -> list[str]:
-    notes = [
+def _notes(model: GarixModel) -> list[str]:
+    return [
         f"{label} never changes, so its effect is not estimated."
         for label, row in zip(SETTING_LABELS, model.gamma, strict=True)
         if not row.any()
     ]
-    if model.levels:
-        difference_pct = np.quantile(segments.oer * segments.settings[:, 2], 0.05)
-        too_noisy = model.levels.sensor_sd_pct.estimate > _MOST_RELATIVE_NOISE * difference_pct
-        if too_noisy or model.levels.sensor_capped:
-            notes.append(
-                "The noise in SvO2 is too large to allow for in full, so k and the adaptation time "
-                "are unreliable. Q10 is less affected."
-            )
-    return notes

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 MAX_ROWS_AN_OPERATION = 3000
 _NEONATE_Y = 28 / 365.25
 _SLACK = 1e-9  # So that 0.9 − 0.6 counts as a rise of 0.3.
+_LATE_START = 1.5  # Times the usual interval between collections.
 _SCHWARTZ = 0.413  # eGFR = 0.413 · height in cm / creatinine in mg/dL
+_ON_DIALYSIS = (pl.col("time_h") < 0) & (pl.col("dialysis") == 1)
 _HEADERS = {
     "operation": "Operation",
     "kdigo": "Stage",
@@ -59,9 +61,12 @@ def urine_stage(time_h: np.ndarray, ml_kg: np.ndarray, age_y: float) -> int | No
     """From volumes collected since the one before, the first since hour 0.
 
     A rule is met when the mean rate over a run of whole collections that lasts long enough is
-    under its limit. None if the collections are too short for any rule.
+    under its limit. None if the collections are too short for any rule. Where charting starts
+    late, the first volume covers an unknown time, and only starts the clock.
     """
     edges_h, total = np.r_[0, time_h], np.r_[0, np.cumsum(ml_kg)]
+    if len(time_h) > 1 and time_h[0] > _LATE_START * np.median(np.diff(time_h)):
+        edges_h, total = edges_h[1:], total[1:]
 
     def lowest_rate(hours: float) -> float:
         ends = np.searchsorted(edges_h, edges_h + hours - _SLACK)
@@ -118,21 +123,48 @@ class KdigoResult(Result):
         return [Section("Acute kidney injury", [figures, Plot(self._figure(), caption), rows])]
 
 
-def _stage(rows: pl.DataFrame) -> tuple[str, int | None, int | None, bool]:
-    name = rows["operation"][0]
-    check_limit(f"rows for operation {name!r}", rows.height, MAX_ROWS_AN_OPERATION)
-    time_h, creatinine, urine_ml, dialysis, age_y, weight_kg, height_cm = (
-        rows.select(column.name for column in KIDNEY[1:]).cast(pl.Float64).to_numpy().T
-    )
+def _stage(name: str, rows: np.ndarray) -> tuple[str, int | None, int | None, bool]:
+    """`rows` has a row a time, and the columns of `KIDNEY` after the first."""
+    check_limit(f"rows for operation {name!r}", len(rows), MAX_ROWS_AN_OPERATION)
+    time_h, creatinine, urine_ml, dialysis, age_y, weight_kg, height_cm = rows.T
+    dialysed = bool((dialysis[time_h > 0] == 1).any())
     if np.isnan(age_y[0]):
-        return name, None, None, bool((dialysis[time_h > 0] == 1).any())
+        return name, None, None, dialysed
     tested, collected = ~np.isnan(creatinine), ~np.isnan(urine_ml * weight_kg) & (time_h > 0)
     return (
         name,
         creatinine_stage(time_h[tested], creatinine[tested], age_y[0], height_cm[0]),
         urine_stage(time_h[collected], (urine_ml / weight_kg)[collected], age_y[0]),
-        bool((dialysis[time_h > 0] == 1).any()),
+        dialysed,
     )
+
+
+def _one_row_a_time(rows: pl.DataFrame) -> pl.DataFrame:
+    """In order. Volumes at one time add, and age and size are the operation's earliest."""
+    body = pl.col("age_y", "weight_kg", "height_cm")
+    urine = pl.col("urine_ml")
+    return (
+        rows.group_by("operation", "time_h")
+        .agg(
+            pl.col("creatinine_mg_dl").mean(),
+            pl.when(urine.count() > 0).then(urine.sum()),
+            pl.col("dialysis").max(),
+            body.mean(),
+        )
+        .sort("operation", "time_h")
+        .with_columns(body.drop_nulls().first().over("operation"))
+    )
+
+
+def _unjudged_notes(rows: pl.DataFrame) -> list[str]:
+    reasons = {
+        "have no age, which every rule but dialysis needs": pl.col("age_y").is_null(),
+        "have urine but no weight, so it is not judged": pl.col("urine_ml").is_not_null()
+        & pl.col("weight_kg").is_null(),
+        "follow dialysis before surgery, and get no stage": _ON_DIALYSIS,
+    }
+    counts = {reason: rows.filter(rule)["operation"].n_unique() for reason, rule in reasons.items()}
+    return [f"{count:,} operations {reason}." for reason, count in counts.items() if count]
 
 
 def kdigo(
@@ -142,32 +174,34 @@ def kdigo(
     check_range("hours", hours, 6, 720)
     table = read_table(source, KIDNEY, columns, incomplete="keep")
     frame = table.frame
-    if table.origin_s is not None:
-        raise InputError("time_h holds dates; it must be hours since the end of surgery.")
     if "creatinine_mg_dl" not in frame and not {"urine_ml", "weight_kg"} <= set(frame.columns):
         raise InputError("Staging needs creatinine_mg_dl, or urine_ml with weight_kg.")
     frame = frame.with_columns(
         pl.lit(None, pl.Float64).alias(c.name) for c in KIDNEY if c.name not in frame
     )
     placed = frame.drop_nulls(["operation", "time_h"])
-    distinct = placed.unique(maintain_order=True).with_columns(
-        pl.col("age_y", "weight_kg", "height_cm")
-        .sort_by("time_h")
-        .drop_nulls()
-        .first()
-        .over("operation")
-    )
-    timely = distinct.filter(pl.col("time_h") <= hours)
-    staged = [_stage(r.sort("time_h")) for r in timely.partition_by("operation")]
+    distinct = placed.unique()
+    in_time = pl.col("time_h") <= hours
+    timely = _one_row_a_time(distinct).filter(in_time)
+    if timely.is_empty():
+        raise InputError(
+            f"No row has a time_h of {hours:g} or less. It must count the hours since the end of "
+            "surgery; give another unit with --column time_h=HEADER:UNIT."
+        )
+    names, sizes = timely["operation"].rle().struct.unnest().select("value", "len")
+    values = timely.drop("operation").cast(pl.Float64).to_numpy()
+    staged = map(_stage, names, np.split(values, sizes.cum_sum()[:-1]))
     schema = {"operation": pl.String, "by_creatinine": pl.Int64, "by_urine": pl.Int64}
-    stages = pl.DataFrame(staged, schema | {"dialysis": pl.Boolean}, orient="row").with_columns(
-        kdigo=pl.max_horizontal("by_creatinine", "by_urine", pl.when("dialysis").then(3))
-    )
+    highest = pl.max_horizontal("by_creatinine", "by_urine", pl.when("dialysis").then(3))
+    chronic = pl.col("operation").is_in(timely.filter(_ON_DIALYSIS)["operation"].implode())
+    stages = pl.DataFrame(list(staged), schema | {"dialysis": pl.Boolean}, orient="row")
+    stages = stages.with_columns(kdigo=pl.when(~chronic).then(highest))
     everyone = placed.select("operation").unique(maintain_order=True)
     provenance = (
         table.provenance.leaving_out("rows with no operation or time", frame.height - placed.height)
         .leaving_out("rows that repeat another", placed.height - distinct.height)
-        .leaving_out(f"rows after hour {hours:g}", distinct.height - timely.height)
+        .leaving_out(f"rows after hour {hours:g}", distinct.filter(~in_time).height)
+        .noting(*_unjudged_notes(timely))
     )
     stages = everyone.join(stages, "operation", "left", maintain_order="left").select(*_HEADERS)
     return KdigoResult(stages=stages, hours=hours, provenance=provenance)

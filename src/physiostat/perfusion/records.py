@@ -1,5 +1,6 @@
 """Pump records, as one row a minute with DO2i, VO2i and OER."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,9 @@ MAX_MINUTES = 4_000_000
 MEASURED = (*SETTINGS, "svo2_pct")
 _BODY = [column.name for column in BODY]
 _LONGEST_LIKELY_MIN = 720
+_LONGEST_BREAK_MIN = 1440
+_STILL_L_MIN_M2 = 0.1  # A flow probe on a stopped pump reads a little either side of zero.
+_ROUNDING = 1e-6
 _STAND_INS = {
     "ci_l_min_m2": " or flow_l_min with height_cm and weight_kg (or bsa_m2)",
     "hb_g_dl": " or hct_pct",
@@ -31,7 +35,7 @@ _OPERATION, _TIME = pl.col("operation"), pl.col("time_min")
 
 @dataclass(frozen=True)
 class Records:
-    """`minutes` is sorted by operation, in order of first appearance, and by whole `time_min`.
+    """`minutes` is sorted by operation's name and by whole `time_min`.
 
     Its columns are those two, `MEASURED`, `stopped` (no flow at some moment of the minute),
     `do2i`, `oer` and `vo2i`. `operations` has a row each, with body size and any `group`.
@@ -50,8 +54,12 @@ def read_records(
     patients: Source | None = None,
     by: str | None = None,
     hufner_ml_g: float,
+    published: bool = False,
 ) -> Records:
-    """Read one table or several. A file with no operation column is one operation."""
+    """Read one table or several. A file with no operation column is one operation.
+
+    published: count any flow above zero as flow, as the paper does.
+    """
     check_range("hufner_ml_g", hufner_ml_g, 1.2, 1.45)
     sources = list(source) if isinstance(source, list | tuple) else [source]
     if not sources:
@@ -72,8 +80,7 @@ def read_records(
         accounts = [sum(accounts[i : i + 2], Provenance()) for i in range(0, len(accounts), 2)]
     samples, provenance = _distinct(pl.concat(frames, how="diagonal_relaxed"), accounts[0])
     operations = _operations(samples, by)
-    check_limit("operations", operations.height, MAX_OPERATIONS)
-    minutes = _to_minutes(samples, hufner_ml_g)
+    minutes = _to_minutes(samples, hufner_ml_g, 0 if published else _STILL_L_MIN_M2)
     check_limit("minutes", minutes.height, MAX_MINUTES)
     if minutes.height < samples.height:
         provenance = provenance.noting(
@@ -142,6 +149,8 @@ def _samples(
     if placed.is_empty():
         raise InputError(f"{label}: no row has both an operation and a time.")
     _check_time_unit(table, placed, label)
+    if "operation" not in table.frame:
+        _check_unbroken(placed, label)
     frame = placed
     if listed is not None:
         frame = frame.join(listed, "operation", "left", suffix="_listed", maintain_order="left")
@@ -150,7 +159,6 @@ def _samples(
             for size in _BODY
             if f"{size}_listed" in frame
         )
-    filled = {column.name for column in frame if column.count()}
     absent = [n for n in (*MEASURED, *_BODY) if n not in frame]
     frame = frame.with_columns(pl.lit(None, pl.Float64).alias(n) for n in absent)
     height, weight, bsa = (pl.col(n).median().over("operation") for n in _BODY[:3])
@@ -170,8 +178,16 @@ def _samples(
         ("sao2_pct", "spo2_pct", pl.col("spo2_pct"), "Pulse oximetry (SpO2) stands in for SaO2."),
     ]
     for wanted, other, value, note in stand_ins:
-        if wanted not in filled and other in filled:
-            frame, provenance = frame.with_columns(value.alias(wanted)), provenance.noting(note)
+        if other not in frame:
+            continue
+        # One source an operation: occasional blood gases must not displace a monitor's column.
+        frame = frame.with_columns(stand_in=value)
+        sparse = (2 * pl.col(wanted).count() < pl.col("stand_in").count()).over("operation")
+        if frame.select(sparse.any()).item():
+            frame = frame.with_columns(
+                pl.when(sparse).then("stand_in").otherwise(wanted).alias(wanted)
+            )
+            provenance = provenance.noting(note)
     for wanted in needed:
         if not frame[wanted].count():
             raise InputError(
@@ -203,14 +219,36 @@ def _check_time_unit(table: Table, frame: pl.DataFrame, label: str) -> None:
         )
 
 
+def _check_unbroken(frame: pl.DataFrame, label: str) -> None:
+    """Where a patient or a file stands for the operation, it must not hold several."""
+    breaks = frame.group_by("operation", maintain_order=True).agg(_TIME.sort().diff().max())
+    if (broken := breaks.filter(_TIME > _LONGEST_BREAK_MIN)).height:
+        name, minutes = broken.row(0)
+        raise InputError(
+            f"{label}: {name!r} has no record for {minutes / 60:,.0f} hours, so it seems to be "
+            "several operations. Name the column that tells them apart, or that makes them one, "
+            "with --column operation=HEADER."
+        )
+
+
+def _name_order(name: str) -> tuple[str, str]:
+    """Puts case 9 before case 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
+
+
 def _distinct(samples: pl.DataFrame, provenance: Provenance) -> tuple[pl.DataFrame, Provenance]:
-    """Samples in order and without copies. Two operations under one name are refused."""
-    samples = samples.with_row_index("order").with_columns(
-        first=pl.col("order").min().over("operation"),
-        order=pl.int_range(pl.len()).over("operation"),
+    """Samples in order and without copies. Two operations under one name are refused.
+
+    Operations are put in order of name, so that no random draw depends on the order of rows.
+    """
+    names = samples["operation"].unique()
+    check_limit("operations", len(names), MAX_OPERATIONS)
+    samples = samples.with_columns(
+        number=_OPERATION.cast(pl.Enum(sorted(names, key=_name_order))).to_physical().cast(pl.Int32)
     )
-    samples = samples.sort("first", "time_min", "order")
-    same_time = (pl.col("first").diff() == 0) & (_TIME.diff() == 0)
+    samples = samples.with_columns(order=pl.int_range(pl.len()).over("number"))
+    samples = samples.sort("number", "time_min", "order")
+    same_time = (pl.col("number").diff() == 0) & (_TIME.diff() == 0)
     same_values = pl.all_horizontal(pl.col(n).eq_missing(pl.col(n).shift()) for n in MEASURED)
     # Neighbouring rows share a time when the clock is coarser than the sampling.
     again = (same_time & (pl.col("order").diff() > 1)).fill_null(False)
@@ -239,16 +277,19 @@ def _operations(samples: pl.DataFrame, by: str | None) -> pl.DataFrame:
     return table.with_columns(pl.col("group").list.first())
 
 
-def _to_minutes(samples: pl.DataFrame, hufner_ml_g: float) -> pl.DataFrame:
+def _to_minutes(samples: pl.DataFrame, hufner_ml_g: float, still_l_min_m2: float) -> pl.DataFrame:
     start = _TIME.first().over("operation")
     # Half a sampling interval of slack keeps a jittering clock from skipping a minute.
     step = _TIME.diff().filter(_TIME.diff() > 0).median().fill_null(1).clip(upper_bound=1)
     minute = (_TIME - start + step.over("operation") / 2).floor()
-    origin = pl.when("dated").then(0).otherwise((start + 1e-6).floor())
+    origin = pl.when("dated").then(0).otherwise((start + _ROUNDING).floor())
     ci, hb, sao2, svo2 = map(pl.col, ("ci_l_min_m2", "hb_g_dl", "sao2_pct", "svo2_pct"))
     running = pl.col("running")
     return (
-        samples.with_columns(time_min=(minute + origin).cast(pl.Int64), ci_l_min_m2=ci.clip(0))
+        samples.with_columns(
+            time_min=(minute + origin).cast(pl.Int64),
+            ci_l_min_m2=pl.when(ci < still_l_min_m2).then(0.0).otherwise(ci),
+        )
         .group_by("operation", "time_min", maintain_order=True)
         .agg(pl.col(MEASURED).mean(), running=(ci > 0).mean())
         # A minute in which the pump stops or starts takes the state that it was mostly in.
@@ -259,7 +300,7 @@ def _to_minutes(samples: pl.DataFrame, hufner_ml_g: float) -> pl.DataFrame:
         .drop("running")
         .with_columns(
             do2i=pl.when(ci == 0).then(0.0).otherwise(delivery(ci, hb, sao2, hufner_ml_g)),
-            oer=pl.when((svo2 < sao2) & (ci > 0)).then(1 - svo2 / sao2),
+            oer=pl.when((sao2 - svo2 > _ROUNDING) & (ci > 0)).then(1 - svo2 / sao2),
         )
         .with_columns(vo2i=pl.col("do2i") * pl.col("oer"))
     )

@@ -28,6 +28,8 @@ _WORDS = ("flow {:.3g} L/min/m²", "Hb {:.3g} g/dL", "SaO2 {:.3g}%", "{:.3g} °C
 
 def response_figure(result: "WhatIfResult") -> "Figure":
     figure, panels = new_figure(2, 2, height=5.2, sharex=True)
+    figure.set_layout_engine(None)  # Fixed margins halve the drawing time.
+    figure.subplots_adjust(0.075, 0.11, 0.985, 0.945, wspace=0.21, hspace=0.2)
     (supply, venous), (uptake, parts) = panels
     table = result.response
     time_min = table["time_min"]

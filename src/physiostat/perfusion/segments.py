@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from physiostat.io.provenance import Provenance
+from physiostat.perfusion.artefacts import Artefacts
 from physiostat.perfusion.columns import SETTINGS
 from physiostat.perfusion.physiology import HB_G_DL_PER_HCT_PCT, logit
 from physiostat.perfusion.records import MEASURED, Records
@@ -82,7 +83,7 @@ class Segments:
 
 
 def find_segments(
-    records: Records, shortest: int, by_body: bool = False
+    records: Records, shortest: int, by_body: bool = False, artefacts: Artefacts | None = None
 ) -> tuple[Segments, Provenance]:
     """Apply the validity rules, and count each minute that they leave out under one reason."""
     rules = {
@@ -90,6 +91,7 @@ def find_segments(
         **{f"minutes with no {name}": pl.col(name).is_null() for name in MEASURED},
         "minutes with a haematocrit of 60% or more": pl.col("hb_g_dl") >= 60 * HB_G_DL_PER_HCT_PCT,
         "minutes with SvO2 not below SaO2": pl.col("oer").is_null(),
+        **{reason: pl.lit(marks) for reason, marks in (artefacts or {}).items()},
     }
     if by_body:
         unknown = pl.col("age_y").is_null() | pl.col("weight_kg").is_null()

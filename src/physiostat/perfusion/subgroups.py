@@ -19,13 +19,14 @@ from physiostat.perfusion.estimators import (
 )
 from physiostat.perfusion.model import UNKNOWN, GarixModel
 from physiostat.perfusion.segments import Segments
-from physiostat.stats.blocked_cv import deal_folds, fold_grams, held_out_r2
+from physiostat.stats.blocked_cv import held_out_r2, repeated_folds
 from physiostat.stats.estimate import Estimate
 from physiostat.work import tracked
 
 Estimator = Callable[[Segments, Terms], GarixModel]
 MAX_GROUPS = 20
 _RANDOM_GROUPS = 100
+_GROUP_BUNDLES, _POOL_BUNDLES = 50, 500
 _LEAST_BAND_WIDTH_C = 2
 
 
@@ -48,6 +49,29 @@ def group_names(groups: pl.Series) -> list[str]:
     return names.sort(pl.col("name").cast(pl.Float64, strict=False), "name")["name"].to_list()
 
 
+def _r2_and_control(
+    own: Segments, whole: Segments, terms: Terms, folds: int, repeats: int, rng: np.random.Generator
+) -> tuple[float, Estimate]:
+    """A group's out-of-sample R², and that of random groups with as many operations.
+
+    Operations go in bundles of one size, so memory does not grow with the cohort.
+    """
+    size = -(-len(own.operations) // _GROUP_BUNDLES)
+    count = round(len(own.operations) / size)
+    pooled = rng.permutation(whole.operations)[: size * _POOL_BUNDLES]
+    pool = whole.take(np.isin(whole.operation, pooled))
+    grams, others = (
+        np.array([terms.gram(bundle) for bundle in part.bundles(bundles, rng)])
+        for part, bundles in [(own, count), (pool, max(len(pooled) // size, count))]
+    )
+
+    def r2(chosen: np.ndarray, repeats: int) -> float:
+        return float(np.mean([*map(held_out_r2, repeated_folds(chosen, folds, repeats, rng))]))
+
+    controls = [r2(rng.choice(others, count, replace=False), 1) for _ in range(_RANDOM_GROUPS)]
+    return r2(grams, repeats), Estimate.from_draws(controls)
+
+
 def compare_groups(
     segments: Segments,
     groups: pl.Series,
@@ -62,18 +86,12 @@ def compare_groups(
     A smaller group predicts less well by size alone, so its R² stands beside that of as many
     operations drawn at random. Adaptation is timed from the whole cohort's typical settings.
     """
-    terms, present = overall.terms, segments.operations
-    grams = np.array([terms.gram(one) for one in segments.split(np.arange(len(groups)))])
-
-    def r2(members: np.ndarray) -> float:
-        assignment = deal_folds(len(members), folds, 1, rng)[0]
-        return held_out_r2(fold_grams(grams[members], assignment))
-
-    rows, names = [], group_names(groups)
+    terms, rows, names = overall.terms, [], group_names(groups)
     for name in tracked(names, "Subgroups", len(names)):
         inside = (groups == name).fill_null(False).to_numpy()
-        own, members = segments.take(inside[segments.operation]), np.flatnonzero(inside[present])
-        row: dict[str, Any] = {"group": name, "operations": len(members), "status": "too few data"}
+        own = segments.take(inside[segments.operation])
+        row: dict[str, Any] = {"group": name, "operations": len(own.operations)}
+        row["status"] = "too few data"
         k = q10 = hb_response = control = UNKNOWN
         score = adaptation = np.nan
         enough = enough_data(own, terms, published=False)
@@ -81,9 +99,7 @@ def compare_groups(
             model = replace(model, hufner_ml_g=overall.hufner_ml_g)
             k, q10, hb_response = model.k, model.q10, model.coefficient("d_log_hb_0")
             adaptation = adaptation_time_min(replace(model, baseline=overall.baseline))
-            score = float(np.mean([r2(members) for _ in range(repeats)]))
-            draws = (rng.choice(len(present), len(members), False) for _ in range(_RANDOM_GROUPS))
-            control = Estimate.from_draws([r2(draw) for draw in draws])
+            score, control = _r2_and_control(own, segments, terms, folds, repeats, rng)
             row["status"] = f"no Q10: {model.q10_problem}" if model.q10_problem else "ok"
         row |= _spread("k", k) | _spread("q10", q10) | _spread("hb_response", hb_response)
         rows.append(

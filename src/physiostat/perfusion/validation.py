@@ -10,7 +10,7 @@ import polars as pl
 from physiostat.perfusion.design import TERM_GROUPS, Terms
 from physiostat.perfusion.model import GarixModel
 from physiostat.perfusion.segments import Segments
-from physiostat.stats.blocked_cv import deal_folds, fold_grams, held_out_r2, permutation_importance
+from physiostat.stats.blocked_cv import held_out_r2, permutation_importance, repeated_folds
 from physiostat.stats.estimate import Estimate
 
 BUNDLES = 100  # Operations are dealt into bundles once, and bundles into folds at each repeat.
@@ -21,9 +21,12 @@ def group_importance(
     segments: Segments, terms: Terms, folds: int, repeats: int, rng: np.random.Generator
 ) -> tuple[Estimate, pl.DataFrame]:
     """Out-of-sample R² and each term group's part in it, with their spread over the repeats."""
-    blocks = [terms.matrix(bundle) for bundle in segments.bundles(BUNDLES, rng)]
-    assignments = deal_folds(len(blocks), folds, repeats, rng)
-    r2, losses = permutation_importance(blocks, terms.groups, assignments, rng)
+    grams = np.array([terms.gram(bundle) for bundle in segments.bundles(BUNDLES, rng)])
+    scores = [
+        (held_out_r2(held_out), *permutation_importance(held_out, terms.groups))
+        for held_out in repeated_folds(grams, folds, repeats, rng)
+    ]
+    r2, losses = np.array(scores)[:, 0], np.array(scores)[:, 1:]
     low, high = np.quantile(losses, [0.025, 0.975], axis=0)
     table = {"term_group": TERM_GROUPS, "r2_lost": losses.mean(axis=0), "low": low, "high": high}
     return Estimate.from_draws(r2, r2.mean()), pl.DataFrame(table)
@@ -39,10 +42,10 @@ def compare_lags(
         [*map(longest.names.index, Terms(lags).names), len(longest.names)]
         for lags in range(1, most + 1)
     ]
-    scores = []
-    for assignment in deal_folds(len(grams), folds, repeats, rng):
-        held_out = fold_grams(grams, assignment)
-        scores.append([held_out_r2(held_out[:, kept][:, :, kept]) for kept in columns])
+    scores = [
+        [held_out_r2(held_out.take(kept, axis=1).take(kept, axis=2)) for kept in columns]
+        for held_out in repeated_folds(grams, folds, repeats, rng)
+    ]
     return pl.DataFrame({"lags": range(1, most + 1), "r2": np.mean(scores, axis=0)})
 
 

@@ -4,22 +4,20 @@ Each block is given by its [X y]'[X y], with the intercept first. A training set
 are then a subtraction, and no refit touches the rows. R² is against the mean of all of y.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 _RIDGE = 1e-12  # Gives a column that a training set lacks a coefficient of zero.
 
 
-def deal_folds(blocks: int, folds: int, repeats: int, rng: np.random.Generator) -> np.ndarray:
-    """(repeats, blocks): each block's fold."""
-    return rng.permuted(np.tile(np.arange(blocks) % folds, (repeats, 1)), axis=1)
-
-
-def fold_grams(grams: np.ndarray, fold_of_block: np.ndarray) -> np.ndarray:
-    """(folds, p + 1, p + 1), from (blocks, p + 1, p + 1)."""
-    members = fold_of_block == np.arange(fold_of_block.max() + 1)[:, None]
-    return np.tensordot(members.astype(float), grams, 1)
+def repeated_folds(
+    grams: np.ndarray, folds: int, repeats: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """(blocks, p + 1, p + 1) dealt anew at each repeat, and summed to (folds, p + 1, p + 1)."""
+    members = np.arange(len(grams)) % folds == np.arange(min(folds, len(grams)))[:, None]
+    for _ in range(repeats):
+        yield np.tensordot(rng.permutation(members.astype(float), axis=1), grams, 1)
 
 
 def _training_coefs(held_out: np.ndarray) -> np.ndarray:
@@ -35,32 +33,27 @@ def _total_squares(gram: np.ndarray) -> float:
 
 
 def held_out_r2(held_out: np.ndarray) -> float:
-    """Out-of-sample R², from `fold_grams`."""
+    """Out-of-sample R², from one of `repeated_folds`."""
     weights = np.c_[-_training_coefs(held_out), np.ones(len(held_out))]
     errors = np.einsum("fi,fij,fj->", weights, held_out, weights)
     return 1 - float(errors) / _total_squares(held_out.sum(axis=0))
 
 
-def permutation_importance(
-    blocks: Sequence[np.ndarray],
-    groups: Sequence[slice],
-    assignments: np.ndarray,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Out-of-sample R² (repeats,), and its fall (repeats, groups) when the held-out rows of a
-    group of columns are shuffled together. `blocks` are [X y], and `groups` cover X."""
-    grams = np.array([block.T @ block for block in blocks])
-    membership = np.zeros((len(groups), grams.shape[1] - 1))
-    for number, group in enumerate(groups):
-        membership[number, group] = 1
-    errors = np.zeros((len(assignments), 1 + len(groups)))
-    for repeat, fold_of_block in enumerate(assignments):
-        for fold, coef in enumerate(_training_coefs(fold_grams(grams, fold_of_block))):
-            # Rows: the residual, then each group's part of the prediction.
-            weights = np.r_[[np.r_[-coef, 1]], np.pad(membership * coef, ((0, 0), (0, 1)))]
-            members = np.flatnonzero(fold_of_block == fold).tolist()
-            sums = np.hstack([weights @ blocks[member].T for member in members])
-            shuffled = sums[0] + sums[1:] - sums[1:].take(rng.permutation(sums.shape[1]), axis=1)
-            errors[repeat] += np.r_[sums[0] @ sums[0], np.einsum("gi,gi->g", shuffled, shuffled)]
-    r2 = 1 - errors / _total_squares(grams.sum(axis=0))
-    return r2[:, 0], r2[:, :1] - r2[:, 1:]
+def permutation_importance(held_out: np.ndarray, groups: Sequence[slice]) -> np.ndarray:
+    """The fall in `held_out_r2` when a group of columns is shuffled within each fold.
+
+    It is the mean over all shuffles, so none is drawn. With r the residual and g the group's
+    part of the prediction in a fold of n rows,
+
+        E Σ (r + g − g shuffled)² − Σ r² = 2 Σ (r + g) g − 2 Σ (r + g) · Σ g / n
+    """
+    coefs = _training_coefs(held_out)
+    residual = np.c_[-coefs, np.ones(len(coefs))]
+    sums = held_out[:, 0]
+    centred = held_out - sums[:, :, None] * sums[:, None] / sums[:, :1, None]
+    losses = []
+    for group in groups:
+        part = np.zeros_like(residual)
+        part[:, group] = coefs[:, group]
+        losses.append(2 * np.einsum("fi,fij,fj->", residual + part, centred, part))
+    return np.array(losses) / _total_squares(held_out.sum(axis=0))

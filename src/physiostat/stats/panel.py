@@ -14,7 +14,7 @@ import numpy as np
 
 from physiostat.stats.marginal import CrossProducts, PenalisedFit, solve_penalised
 
-_RIDGE = 1e-11  # Keeps a subsample solvable when it lacks a rare column.
+_RIDGE = 1e-11  # Gives a rare column that a subsample lacks a coefficient of zero.
 _MOST_NOISE = 0.85  # Of the variance of any combination of columns.
 _SHRINKAGES = np.linspace(0, 0.99, 34)  # ratio · rows / (1 + ratio · rows), for the mean series
 
@@ -64,12 +64,12 @@ class Panel:
             self.gram[np.ix_(columns, columns)],
             self.noise[np.ix_(still, still)],
             self.sizes,
-            self.sums[:, columns],
-            self.sum_noise[:, still][:, :, still],
+            self.sums.take(columns, axis=1),
+            self.sum_noise.take(still, axis=1).take(still, axis=2),
             np.searchsorted(columns, self.noisy[still]),
         )
 
-    def whitened(self, ratio: float) -> tuple[np.ndarray, np.ndarray]:
+    def whitened(self, ratio: float) -> np.ndarray:
         """Z'V⁻¹Z and its C, where V⁻¹ = I − 11' · ratio / (1 + rows · ratio) in each series."""
         weights = ratio / (1 + self.sizes * ratio)
         scaled = self.sums * np.sqrt(weights)[:, None]
@@ -77,7 +77,7 @@ class Panel:
         noise[np.ix_(self.noisy, self.noisy)] = self.noise - np.tensordot(
             weights, self.sum_noise, 1
         )
-        return self.gram - scaled.T @ scaled + _RIDGE * np.diag(np.diag(self.gram)), noise
+        return np.array([self.gram - scaled.T @ scaled, noise])
 
 
 @dataclass(frozen=True)
@@ -95,11 +95,10 @@ def _solve(gram: np.ndarray, rows: int) -> PenalisedFit:
     return solve_penalised(CrossProducts(gram[:-2, :-2], gram[:-2, -1], gram[-1, -1], rows))
 
 
-def _noise_variance(panel: Panel, ratio: float, known: float | None) -> tuple[float, bool]:
+def _noise_variance(gram: np.ndarray, noise: np.ndarray, known: float | None) -> tuple[float, bool]:
     from scipy.linalg import eigvalsh
     from scipy.optimize import brentq
 
-    gram, noise = panel.whitened(ratio)
     own = np.ix_(*[np.r_[: len(gram) - 2, len(gram) - 1]] * 2)
     most = _MOST_NOISE / eigvalsh(noise[own], gram[own])[-1]
     if known is not None:
@@ -114,9 +113,17 @@ def _noise_variance(panel: Panel, ratio: float, known: float | None) -> tuple[fl
     return (most, True) if moment(most) <= 0 else (brentq(moment, 0, most, rtol=1e-7), False)
 
 
-def _corrected(panel: Panel, ratio: float, variance: float) -> PenalisedFit:
-    gram, noise = panel.whitened(ratio)
-    return _solve(gram - variance * noise, int(panel.sizes.sum()))
+def _ridged(panel: Panel, ratio: float) -> np.ndarray:
+    products = panel.whitened(ratio)
+    products[0] += _RIDGE * np.diag(np.diag(panel.gram))
+    return products
+
+
+def _fit(products: np.ndarray, rows: int, ratio: float, known: float | None) -> PanelFit:
+    gram, noise = products
+    variance, capped = _noise_variance(gram, noise, known)
+    fit = _solve(gram - variance * noise, rows)
+    return PanelFit(fit.coef, fit.reml_scale(len(fit.coef)), ratio, variance, capped)
 
 
 def _as_ratio(panel: Panel, shrinkage: float) -> float:
@@ -125,7 +132,8 @@ def _as_ratio(panel: Panel, shrinkage: float) -> float:
 
 def _deviance(shrinkage: float, panel: Panel, variance: float) -> float:
     ratio = _as_ratio(panel, shrinkage)
-    rss = _corrected(panel, ratio, variance).penalised_rss
+    gram, noise = _ridged(panel, ratio)
+    rss = _solve(gram - variance * noise, 0).penalised_rss
     return panel.sizes.sum() * np.log(rss) + np.log1p(panel.sizes * ratio).sum()
 
 
@@ -134,9 +142,18 @@ def fit_at_ratio(panel: Panel, ratio: float, noise_variance: float | None = None
 
     The instrument must be signed so that uncorrected noise makes its moment negative.
     """
-    variance, capped = _noise_variance(panel, ratio, noise_variance)
-    fit = _corrected(panel, ratio, variance)
-    return PanelFit(fit.coef, fit.reml_scale(len(fit.coef)), ratio, variance, capped)
+    return _fit(_ridged(panel, ratio), panel.sizes.sum(), ratio, noise_variance)
+
+
+def fits_leaving_out(
+    whole: Panel, parts: Sequence[Panel], ratio: float, noise_variance: float | None = None
+) -> list[PanelFit]:
+    """`fit_at_ratio` without each of the `parts` that make up `whole`, by subtraction."""
+    products, rows = _ridged(whole, ratio), whole.sizes.sum()
+    return [
+        _fit(products - part.whitened(ratio), rows - part.sizes.sum(), ratio, noise_variance)
+        for part in parts
+    ]
 
 
 def fit_panel(panel: Panel, noise_variance: float | None = None) -> PanelFit:
