@@ -13,7 +13,7 @@ from measure import print_table, time_call, time_command, time_process
 
 from physiostat import rehab
 from physiostat.rehab.breaths import read_breaths
-from physiostat.rehab.crossvalidation import left_out_models
+from physiostat.rehab.folds import left_out_models
 from physiostat.rehab.terms import VO2, design
 from physiostat.rehab.variants import Variant
 
@@ -57,6 +57,11 @@ def prepare(breaths):
 
 def posterior(breaths):
     return prepare(breaths).posterior().marginals
+
+
+def left_out_fits(breaths):
+    training = prepare(breaths)
+    return left_out_models(training, training.posterior())
 
 
 def stream_session(stream, breaths):
@@ -118,7 +123,10 @@ def main(folder):
         ],
     )
     others = {
-        "all 37 left-out fits": time_call(lambda: left_out_models(prepare(table)), 2),
+        "all 37 left-out fits": time_call(lambda: left_out_fits(table), 2),
+        "all 370 left-out fits of ten times the data": time_call(
+            lambda: left_out_fits(large_table), 1
+        ),
         "`rehab.validate`: those fits and every score, from the file": time_call(
             lambda: rehab.validate(usual), 2
         ),

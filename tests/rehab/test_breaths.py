@@ -1,3 +1,4 @@
+import numpy as np
 import polars as pl
 import pytest
 
@@ -57,6 +58,68 @@ def test_patients_may_share_session_names(cohort):
 def test_sessions_run_together_are_refused(newcomer):
     with pytest.raises(InputError, match="time runs backwards"):
         read(newcomer.drop("session"))
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["10", "2", "1"], ["1", "2", "10"]),
+        (["ward 2 day 10", "ward 2 day 9"], ["ward 2 day 9", "ward 2 day 10"]),
+        (["28-02-2024", "01-03-2024"], ["28-02-2024", "01-03-2024"]),
+        (["before", "after"], ["before", "after"]),
+    ],
+)
+def test_sessions_go_by_their_numbers_or_else_as_they_came(session, names, expected):
+    frame = read(pl.concat([session.with_columns(session=pl.lit(name)) for name in names]))
+    assert frame["session"].unique(maintain_order=True).to_list() == expected
+
+
+def test_dates_outrank_the_sessions_names(newcomer):
+    day = pl.datetime(2024, 3, pl.when(pl.col("session") == "P01_1").then(9).otherwise(2))
+    dated = newcomer.with_columns(time_s=day + pl.duration(seconds=pl.col("time_s").cast(int)))
+    assert read(dated)["session"][0] == "P01_2"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (pl.lit("rehab").alias("session"), "more than one recording"),
+        (pl.col("time_s") / 60, "time_s=HEADER:min"),
+        (pl.col("time_s") * 1000, "time_s=HEADER:ms"),
+        (pl.col("vo2_ml_min") * 15, "not per kg"),
+    ],
+)
+def test_tables_that_cannot_be_what_they_say_are_refused(newcomer, change, message):
+    with pytest.raises(InputError, match=message):
+        read(newcomer.with_columns(change))
+
+
+def test_a_session_in_two_misplaced_halves_is_one_recording(session):
+    halves = pl.concat([session.slice(90), session.head(90)])
+    assert read(halves).drop("row").equals(read(session).drop("row"))
+
+
+def test_unnamed_patients_are_pointed_out(newcomer):
+    assert "No column names the patient" in repr(rehab.fit(newcomer.rename({"patient": "Person"})))
+
+
+def test_an_age_over_89_counts(session):
+    assert read(session.with_columns(age_y=pl.lit(">89")))["age_y"][0] == 89
+
+
+def test_held_rows_are_not_new_breaths(cohort, fitted):
+    held = pl.concat([cohort.data.with_columns(pl.col("time_s") + lag) for lag in (0, 0.4, 0.8)])
+    assert rehab.fit(held.sort("session", "time_s")).parameters == fitted.parameters
+
+
+def test_interpolated_rows_are_thinned_to_one_a_breath(session):
+    breaths = session.filter(pl.col("vt_l") > 0.2, pl.col("petco2_mmHg") > 15)
+    seconds = np.arange(5.0, breaths["time_s"][-1])
+    names = ["vo2_ml_min", "vt_l", "rr_per_min", "petco2_mmHg", "weight_kg"]
+    each_second = {name: np.interp(seconds, breaths["time_s"], breaths[name]) for name in names}
+    summary = rehab.fit(each_second | {"time_s": seconds}).summary()
+    assert summary["breaths"] == pytest.approx(len(session), rel=0.1)
+    assert summary["breaths"] + sum(summary["left_out"].values()) == len(seconds)
 
 
 def test_weight_option_serves_one_patient(cohort, session):

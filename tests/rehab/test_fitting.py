@@ -72,6 +72,7 @@ def test_saved_model_names_no_patient(fitted, tmp_path):
     fitted.save(tmp_path, report=False)
     assert "P01" not in (tmp_path / "model" / "model.json").read_text()
     assert rehab.open_model(tmp_path).simulated
+    assert [age % 5 for age in fitted.model.ranges["age_y"]] == [0, 0]
 
 
 def test_one_short_session_with_a_fixed_rate(session):

@@ -85,17 +85,6 @@ def test_interpolation_costs_no_accuracy_at_the_papers_size():
     assert likelihood.solve(scales).log_likelihood == pytest.approx(exact, abs=1e-3, rel=0)
 
 
-@pytest.mark.parametrize("patient", [0, 6])
-def test_a_left_out_fit_is_a_fit_to_the_others(cohort, fitted, patient):
-    fold = fitted.training.posterior(without=patient)
-    refit = rehab.fit(cohort.data.filter(pl.col("patient") != f"P{patient + 1:02}")).posterior
-    (mean, covariance), (expected, expected_covariance) = fold.moments(), refit.moments()
-    sds = np.sqrt(np.diag(expected_covariance))
-    assert fold.centres == pytest.approx(refit.centres)
-    assert (mean - expected) / sds == pytest.approx(0, abs=0.1)
-    assert np.sqrt(np.diag(covariance)) == pytest.approx(sds, rel=0.1)
-
-
 def test_draws_follow_the_marginals_and_their_correlations(fitted):
     draws = fitted.draws(20_000)
     for name, estimate in fitted.parameters.items():

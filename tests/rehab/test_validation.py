@@ -1,9 +1,9 @@
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from physiostat import InputError, rehab
-from physiostat.rehab import crossvalidation
 from physiostat.rehab.intensity import CATEGORIES
 
 
@@ -78,18 +78,38 @@ def test_the_forecast_never_sees_what_it_forecasts(cohort, validated):
     assert after == pytest.approx(before, rel=0.01)
 
 
-def test_workers_give_the_same_fits(fitted, monkeypatch):
-    alone = crossvalidation.left_out_models(fitted.training)
-    monkeypatch.setattr(crossvalidation, "_PATIENTS_PER_TASK", 5)
-    shared = crossvalidation.left_out_models(fitted.training, jobs=2)
-    for one, other in zip(alone, shared, strict=True):
-        assert one.coefficients == pytest.approx(other.coefficients, abs=1e-3)
+def test_the_order_of_rows_and_sessions_changes_nothing(cohort, validated):
+    result = rehab.validate(cohort.data.reverse(), forecast_after_s=300)
+    assert_frame_equal(result.pinning, validated.pinning)
+    assert result.scores["log_rmse"].high == pytest.approx(validated.scores["log_rmse"].high, 1e-4)
+    assert result.sessions["order"].equals(result.sessions["session"].str.slice(4).cast(int))
+    assert "earlier or later by the numbers in their names" in repr(result)
+
+
+def test_the_check_is_given_every_other_session(cohort, validated):
+    patient = validated.sessions.sort("order")["patient"][-1]
+    theirs, last = of_patient(cohort.data, patient), pl.col("session") == f"{patient}_2"
+    refit = rehab.fit(cohort.data.filter(pl.col("patient") != patient))
+    expected = rehab.predict(
+        refit, theirs.filter(last), earlier=theirs.filter(~last), calibrate_s=300
+    ).breaths.drop_nulls("p_high")
+    assert theirs["session"].n_unique() > 3
+    assert validated.forecast.filter(last)["vo2_high"].to_numpy() == pytest.approx(
+        expected["vo2_high"].to_numpy(), rel=0.003
+    )
+
+
+def test_a_cluster_gives_the_same_answer(cohort, validated, dask_scheduler):
+    result = rehab.validate(cohort.data, forecast_after_s=300, scheduler=dask_scheduler)
+    assert_frame_equal(result.breaths, validated.breaths)
 
 
 def test_two_short_sessions_at_rest(session):
     breaths = rehab.simulate(patients=2, sessions=2, breaths=80, truth={"intercept": 0.9}).data
     result = rehab.validate(breaths.drop("quality"))
     assert result.summary()["validation"]["high_sensitivity"]["estimate"] is None
+    assert result.summary()["validation"]["accuracy"]["low"] is None
+    assert "With 2 patient(s)" in repr(result)
     assert "No session lasts longer" in result.report()
     with pytest.raises(InputError, match="at least 2 patients"):
         rehab.validate(session)

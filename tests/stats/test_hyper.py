@@ -25,8 +25,10 @@ def test_a_density_with_no_maximum_is_reported():
 
 
 def test_marginals_of_known_densities():
-    density = hyper.on_root_scale(log_density)
-    points = hyper.integrate(density, hyper.find_mode(density, np.ones(3)), 2039, 4000)
+    def density(points):
+        return log_density(points) + hyper.root_jacobian(points)
+
+    points = hyper.integrate(density, hyper.find_mode(density, np.ones(3)), 4000)
     mean, covariance = points.moments()
     for axis, margin in enumerate(MARGINS):
         found, sd = points.marginal(axis), margin.std()
@@ -34,6 +36,13 @@ def test_marginals_of_known_densities():
         assert [found.estimate, found.low, found.high] == pytest.approx(expected, abs=0.06 * sd)
         assert mean[axis] == pytest.approx(margin.mean(), abs=0.01 * sd)
         assert covariance[axis, axis] ** 0.5 == pytest.approx(sd, rel=0.02)
+
+
+def test_thinning_keeps_the_distribution():
+    draws = np.random.default_rng(0).normal(0, 2, (20_000, 1))
+    thin = hyper.WeightedPoints.of(draws, -3 * draws[:, 0] ** 2 / 8).thinned(4000)
+    assert len(thin.points) <= 4000
+    assert np.r_[thin.moments()[0], thin.moments()[1][0]] == pytest.approx([0, 1], abs=0.06)
 
 
 def test_mixture_quantiles_invert_its_distribution():

@@ -6,7 +6,7 @@ from scipy.linalg import solve_triangular
 from scipy.stats import multivariate_normal
 
 from physiostat.stats.marginal import CrossProducts, solve_penalised
-from physiostat.stats.nested import Fold, NestedData, NestedLikelihood
+from physiostat.stats.nested import Fold, NestedData, NestedLikelihood, SharedSettings
 
 STARTS, GROUP_STARTS = np.array([0, 12, 13, 30, 41, 50, 64]), np.array([0, 2, 3, 6])
 SERIES = np.repeat(np.arange(6), np.diff(STARTS))
@@ -89,6 +89,17 @@ def test_a_fold_equals_the_other_groups_in_the_new_basis(left_out):
     covariance = dense_covariance(data, moved[:, :-1], SCALES)[np.ix_(kept, kept)]
     found = NestedLikelihood(data, 0.1).solve(SCALES[None], Fold(left_out, basis)).log_likelihood[0]
     assert found == pytest.approx(multivariate_normal(cov=covariance).logpdf(moved[kept, -1]))
+
+
+@pytest.mark.parametrize("left_out", range(3))
+def test_subtracting_a_group_equals_leaving_it_out(left_out):
+    likelihood, basis = NestedLikelihood(example()[0], 0.1), np.eye(6)
+    basis[0, 1:] = [0.017, -0.2, 0.1, 0.3, -0.5]
+    settings = SCALES * np.exp(np.random.default_rng(0).normal(0, 0.2, (20, 6)))
+    scales, found = SharedSettings(likelihood, settings).solve(Fold(left_out, basis))
+    expected = likelihood.solve(scales, Fold(left_out, basis))
+    assert found.log_likelihood == pytest.approx(expected.log_likelihood, abs=1e-4)
+    assert found.factor == pytest.approx(expected.factor, abs=1e-4)
 
 
 def test_interpolation_follows_the_exact_likelihood_across_tiles():

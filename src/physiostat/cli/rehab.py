@@ -17,6 +17,7 @@ from physiostat.cli.options import (
     comma_list,
     command_group,
     deliver,
+    option,
 )
 from physiostat.errors import InputError
 
@@ -25,22 +26,16 @@ app = command_group("Oxygen uptake and exercise intensity in ventilated patients
 Files = Annotated[
     list[Path], typer.Argument(metavar="FILE...", help="Tables of breaths, or cart exports.")
 ]
-Smooth = Annotated[int, typer.Option(metavar="1|3|5|7", help="Breaths in a trailing mean.")]
+Smooth = Annotated[int, option("Breaths in a trailing mean.", "1|3|5|7")]
 Quality = Annotated[
-    str | None,
-    typer.Option(metavar="LEVEL,...", help="Keep sessions of these qualities: good,reasonable."),
+    str | None, option("Keep sessions of these qualities: good,reasonable.", "LEVEL,...")
 ]
 Petco2 = Annotated[bool, typer.Option("--petco2/--no-petco2", help="Use end-tidal CO2.")]
-Weight = Annotated[
-    float | None, typer.Option("--weight", metavar="KG", help="The patient's weight.")
-]
-Cuts = Annotated[
-    str, typer.Option(metavar="A,B,C", help="Where low, medium and high begin, in mL/kg/min.")
-]
-StopAt = Annotated[float, typer.Option(metavar="P", help="The P(high) that says stop.")]
+Weight = Annotated[float | None, option("The patient's weight.", "KG", "--weight")]
+Cuts = Annotated[str, option("Where low, medium and high begin, in mL/kg/min.", "A,B,C")]
+StopAt = Annotated[float, option("The P(high) that says stop.", "P")]
 Calibrate = Annotated[
-    float,
-    typer.Option(metavar="S", help="Pin each session's level with its first S seconds of VO2."),
+    float, option("Pin each session's level with its first S seconds of VO2.", "S")
 ]
 _CUTS = "5,7.5,10"
 
@@ -104,7 +99,7 @@ def validate(
     stop_at: StopAt = 0.2,
     calibrate: Calibrate = 180,
     forecast_after: Annotated[
-        float, typer.Option(metavar="S", help="Where the predictive check's forecast begins.")
+        float, option("Where the predictive check's forecast begins.", "S")
     ] = 1000,
     column: Columns = None,
     preset: Preset = "default",
@@ -145,8 +140,7 @@ def predict(
     out: Out,
     calibrate: Calibrate = 0,
     earlier: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="The patient's earlier sessions, with VO2. Repeatable."),
+        list[Path] | None, option("The patient's earlier sessions, with VO2. Repeatable.", "FILE")
     ] = None,
     weight: Weight = None,
     cuts: Cuts = _CUTS,
@@ -176,16 +170,12 @@ def predict(
 @app.command()
 def simulate(
     out: Out,
-    patients: Annotated[int, typer.Option(metavar="N", help="How many patients.")] = 37,
+    patients: Annotated[int, option("How many patients.", "N")] = 37,
     sessions: Annotated[
-        int | None, typer.Option(metavar="N", help="Sessions in all. [default: 2.8 a patient]")
+        int | None, option("Sessions in all. [default: 2.8 a patient]", "N")
     ] = None,
-    breaths: Annotated[
-        int | None, typer.Option(metavar="N", help="Breaths in all. [default: 722 a session]")
-    ] = None,
-    cough_rate: Annotated[
-        float, typer.Option(metavar="P", help="The share of breaths that are coughs.")
-    ] = 0.01,
+    breaths: Annotated[int | None, option("Breaths in all. [default: 722 a session]", "N")] = None,
+    cough_rate: Annotated[float, option("The share of breaths that are coughs.", "P")] = 0.01,
     seed: Seed = 0,
     report: Report = True,
 ) -> None:

@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from physiostat.errors import InputError, check_choice, check_range
+from physiostat.errors import InputError, check_choice
 from physiostat.io.limits import check_limit
 from physiostat.io.provenance import Provenance
 from physiostat.io.tables import Source, locate_columns, read_table, source_name
-from physiostat.rehab.columns import COLUMNS, GPPAQ_LEVELS, PREDICT_COLUMNS
-from physiostat.rehab.terms import VENTILATOR, VO2
+from physiostat.rehab.checks import check_not_interleaved, check_units
+from physiostat.rehab.columns import COLUMNS, PREDICT_COLUMNS
+from physiostat.rehab.sessions import SESSION, describe_sessions, with_weights
+from physiostat.rehab.terms import CHARACTERISTICS, VENTILATOR, VO2
 
 Sources = Source | Sequence[Source]
 
@@ -20,7 +22,6 @@ MAX_BREATHS = 5_000_000
 MAX_SESSIONS = 10_000
 WINDOWS = (1, 3, 5, 7)
 OK = "ok"
-SESSION = ("patient", "session")
 # A breath outside these limits is a cough, a leak or a fault: (label, low, high, unit).
 SCREEN = {
     "vt_l": ("tidal volume", 0.2, 6.0, "L"),
@@ -29,20 +30,24 @@ SCREEN = {
     VO2: ("VO2", 1.0, 100.0, "mL/kg/min"),
 }
 _RESTART_S = 60
+# Rows closer than this many breaths were resampled, as by a cart's export of every second.
+_RESAMPLED_BELOW = 0.6
 
 
 @dataclass(frozen=True)
 class Breaths:
-    """Every row read, in order of patient, session and time, with every declared column.
+    """Every row read, in order of patient, session and time.
 
     `row` is the position in the input. `group` and `series` number the patients and sessions,
     and `elapsed_s` counts from a session's first row.
     named: whether the input named its patients, rather than each file being one.
+    ordered_by: what settled the order of sessions, for the patients who have several.
     """
 
     frame: pl.DataFrame
     provenance: Provenance
     named: bool
+    ordered_by: list[str]
 
 
 def artefact_reason(name: str) -> str:
@@ -52,17 +57,13 @@ def artefact_reason(name: str) -> str:
 
 def status(variables: Sequence[str]) -> pl.Expr:
     """`ok`, or the first reason that a breath cannot be used, judged by `variables` alone."""
-    reasons = [
-        pl.when(pl.col(name).is_null()).then(
-            pl.lit(f"{name.replace('_kg', '')} missing or unreadable")
-        )
+    faults = {
+        f"{name.replace('_kg', '')} missing or unreadable": pl.col(name).is_null()
         for name in [*SESSION, "time_s", *variables]
-    ]
-    reasons += [
-        pl.when(~pl.col(name).is_between(*SCREEN[name][1:3])).then(pl.lit(artefact_reason(name)))
-        for name in variables
-    ]
-    return pl.coalesce(*reasons, pl.lit(OK)).alias("status")
+    }
+    faults |= {artefact_reason(n): ~pl.col(n).is_between(*SCREEN[n][1:3]) for n in variables}
+    first = pl.coalesce(*(pl.when(fault).then(i) for i, fault in enumerate(faults.values(), 1)), 0)
+    return pl.lit(pl.Series([OK, *faults])).gather(first).alias("status")
 
 
 def count_faults(statuses: pl.Series) -> Provenance:
@@ -96,28 +97,48 @@ def read_breaths(
     listed = list(sources) if isinstance(sources, list | tuple) else [sources]
     if not listed:
         raise InputError("No file of breaths was given.")
-    frames, provenance, named = [], Provenance(), True
+    frames, provenance, unnamed = [], Provenance(), 0
     for number, source in enumerate(listed):
         frame, read, has_patients = _read_one(source, columns, petco2, needs_vo2, number)
-        frames.append(frame.with_columns(file=pl.lit(number)))
-        provenance, named = provenance + read, named and has_patients
+        frames.append(frame)
+        provenance, unnamed = provenance + read, unnamed + (not has_patients)
         check_limit("breaths", sum(map(len, frames)), MAX_BREATHS)
     frame = pl.concat(frames).with_row_index("row")
-    frame = frame.with_columns(
-        group=pl.col("row").min().over("patient"), series=pl.col("row").min().over(SESSION)
-    ).sort("group", "series", "time_s", "row", nulls_last=True)
-    frame = frame.with_columns(pl.col("group", "series").rle_id())
-    check_limit("sessions", frame["series"][-1] + 1, MAX_SESSIONS)
-    if len(listed) > 1:
-        shared = frame.drop_nulls(SESSION).filter(pl.col("file").n_unique().over("series") > 1)
-        if len(shared):
-            raise InputError(
-                f"Session {shared['session'][0]!r} of patient {shared['patient'][0]!r} is in more "
-                "than one file. Give each file once, and each session its own name."
-            )
-    frame, notes = _with_characteristics(frame, weight_kg, needs_vo2)
-    elapsed = pl.col("time_s") - pl.col("time_s").min().over("series")
-    return Breaths(frame.with_columns(elapsed_s=elapsed), provenance.noting(*notes), named)
+    frame = frame.with_columns(first_row=pl.col("row").min().over(SESSION))
+    check_limit("sessions", frame["first_row"].n_unique(), MAX_SESSIONS)
+    sessions, notes = with_weights(describe_sessions(frame), weight_kg, needs_vo2)
+    if needs_vo2 and unnamed and len(sessions) > 1:
+        notes.append(
+            f"No column names the patient in {unnamed} file(s), so each counts as one patient. "
+            "If that is wrong, add a patient column or give --column patient=HEADER."
+        )
+    frame = _in_order(frame, sessions)
+    if needs_vo2:
+        check_units(frame, list(map(source_name, listed)))
+    several = sessions.filter(pl.col("ordered_by").count().over("group") > 1)
+    ordered_by = several["ordered_by"].drop_nulls().unique().sort().to_list()
+    return Breaths(frame.drop("file"), provenance.noting(*notes), not unnamed, ordered_by)
+
+
+def _in_order(rows: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataFrame:
+    """The breaths in the order of `sessions` and then of time, with their session's values."""
+    series = pl.col("first_row").replace_strict(sessions["first_row"], np.arange(len(sessions)))
+    frame = rows.select("row", "time_s", "vo2_ml_min", *VENTILATOR, series=series.cast(pl.Int32))
+    step, new = pl.col("time_s").diff(), pl.col("series").diff()
+    if not frame.select(
+        ((new > 0) | (step >= 0) & (new == 0)).slice(1).all(ignore_nulls=False)
+    ).item():
+        frame = frame.sort("series", "time_s", "row", nulls_last=True)
+        check_not_interleaved(frame, sessions)
+    whole = (*SESSION, "group", "file", "quality", "weight_kg", "start_s", *CHARACTERISTICS)
+    return (
+        frame.hstack(sessions.select(whole)[frame["series"]])
+        .with_columns(
+            (pl.col("vo2_ml_min") / pl.col("weight_kg")).alias(VO2),
+            elapsed_s=pl.col("time_s") - pl.col("start_s"),
+        )
+        .drop("start_s")
+    )
 
 
 def _read_one(
@@ -155,63 +176,8 @@ def _read_one(
         for column in COLUMNS
         for dtype in [pl.String if column.kind == "text" else pl.Float64]
     )
+    frame = frame.with_columns(file=pl.lit(number), dated=table.origin_s is not None)
     return frame, table.provenance, has_patients
-
-
-def gppaq_score(text: str) -> float:
-    """The questionnaire's category as 1 (inactive) to 4 (active)."""
-    words = " ".join(text.casefold().replace("_", " ").split()).removesuffix(".0")
-    scores = GPPAQ_LEVELS | {str(score): score for score in GPPAQ_LEVELS.values()}
-    check_choice("gppaq", words, scores)
-    return float(scores[words])
-
-
-def _with_characteristics(
-    frame: pl.DataFrame, weight_kg: float | None, needs_vo2: bool
-) -> tuple[pl.DataFrame, list[str]]:
-    """One value of each characteristic for a session, and VO2 per kilogram."""
-    scores = {text: gppaq_score(text) for text in frame["gppaq"].drop_nulls().unique()}
-    gppaq = pl.col("gppaq").replace_strict(scores, default=None, return_dtype=pl.Float64)
-    implied = pl.when(pl.col("vo2_per_kg") > 0).then(pl.col("vo2_ml_min") / pl.col("vo2_per_kg"))
-    lasting = ["weight_kg", "age_y", "height_cm", "gppaq"]
-    sessions = (
-        frame.with_columns(gppaq, implied_kg=implied)
-        .group_by("series", maintain_order=True)
-        .agg(
-            pl.col("group", "patient").first(),
-            pl.col(*lasting, "sofa", "implied_kg").median(),
-            pl.col("quality").drop_nulls().first().str.to_lowercase(),
-        )
-        .with_columns(pl.col(n).fill_null(pl.col(n).median().over("group")) for n in lasting)
-    )
-    notes, weight = [], pl.col("weight_kg")
-    if weight_kg is not None:
-        check_range("weight_kg", weight_kg, 20, 400)
-        alone = sessions["group"].n_unique() == 1
-        if not alone and sessions.filter(weight.is_null())["group"].n_unique() != 1:
-            raise InputError(
-                "--weight is one patient's weight, but there are several patients, and not exactly "
-                "one of them lacks a weight. Put the weights in a weight_kg column."
-            )
-        given = pl.lit(float(weight_kg))
-        sessions = sessions.with_columns(weight_kg=given if alone else weight.fill_null(given))
-    derivable = weight.is_null() & pl.col("implied_kg").is_between(20, 400)
-    if derived := len(sessions.filter(derivable)):
-        notes.append(f"In {derived} session(s), weight was worked out from VO2 and VO2 per kg.")
-    sessions = sessions.with_columns(
-        weight_kg=pl.when(derivable).then("implied_kg").otherwise(weight)
-    )
-    lacking = sessions.filter(weight.is_null()).drop_nulls("patient")
-    if needs_vo2 and len(lacking):
-        raise InputError(
-            f"Patient {lacking['patient'][0]!r} has no weight, which VO2 per kg needs. Add a "
-            "weight_kg column, or give --weight KG."
-        )
-    known = sessions.select(
-        *lasting, "sofa", "quality", bmi_kg_m2=weight / (pl.col("height_cm") / 100) ** 2
-    )
-    frame = frame.with_columns(known[frame["series"]])
-    return frame.with_columns((pl.col("vo2_ml_min") / weight).alias(VO2)), notes
 
 
 def training_breaths(
@@ -221,11 +187,10 @@ def training_breaths(
     variables = [name for name in (*VENTILATOR, VO2) if petco2 or name != "petco2_mmHg"]
     frame = breaths.frame.with_columns(status(variables))
     verdict = pl.col("status")
+    repeated = pl.all_horizontal(pl.col("series", *variables).diff() == 0)
     if (frame["elapsed_s"].diff() == 0).any():
-        repeated = ~pl.struct("series", "time_s", *variables).is_first_distinct()
-        verdict = (
-            pl.when(repeated & (verdict == OK)).then(pl.lit("a repeated row")).otherwise(verdict)
-        )
+        repeated |= ~pl.struct("series", "time_s", *variables).is_first_distinct()
+    verdict = pl.when(repeated & (verdict == OK)).then(pl.lit("a repeated row")).otherwise(verdict)
     if quality:
         present = frame["quality"].drop_nulls().unique().sort().to_list()
         if not set(quality) & set(present):
@@ -238,4 +203,19 @@ def training_breaths(
         wanted = pl.col("quality").is_in(list(quality))
         verdict = pl.when(wanted).then(verdict).otherwise(pl.lit("session of another quality"))
     frame = frame.with_columns(status=verdict)
-    return frame.filter(pl.col("status") == OK), count_faults(frame["status"])
+    usable = frame.filter(pl.col("status") == OK).drop("status")
+    kept = _one_row_a_breath(usable)
+    return kept, count_faults(frame["status"]).leaving_out(
+        "resampled: another row of the same breath", len(usable) - len(kept)
+    )
+
+
+def _one_row_a_breath(frame: pl.DataFrame) -> pl.DataFrame:
+    """Rows interpolated between breaths would each count as a new measurement."""
+    gap_s, step = pl.col("elapsed_s").diff(), pl.col("step")
+    steps = frame.select("series", step=pl.when(gap_s > 0).then(gap_s * pl.col("rr_per_min") / 60))
+    resampled = (step.median().over("series") < _RESAMPLED_BELOW).fill_null(False)
+    if not steps.select(resampled.any()).item():
+        return frame
+    new_breath = step.fill_null(0).cum_sum().floor().is_first_distinct().over("series")
+    return frame.filter(steps.select(~resampled | new_breath).to_series())

@@ -37,7 +37,7 @@ COLUMNS = (
     Column("weight_kg", "kg", ("body weight", "mass"), (20, 400), required=False, in_preamble=True),
     # Where no weight is given, a cart's VO2 per kg reveals it.
     Column("vo2_per_kg", required=False),
-    Column("age_y", "y", (), (1, 120), required=False, in_preamble=True),
+    Column("age_y", "y", (), (1, 120), required=False, in_preamble=True, takes_bounds=True),
     Column(
         "height_cm",
         "cm",

@@ -1,37 +1,27 @@
 """Forecasts for each patient from a fit to all the others."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
-from physiostat.rehab.model import PatientFilter, Vo2Model
-from physiostat.rehab.posterior import Training
-from physiostat.rehab.prediction import forecast_session, learn_from
-from physiostat.work import run_tasks
+from physiostat.rehab.breaths import run_starts
+from physiostat.rehab.model import Vo2Model
+from physiostat.rehab.patient import PatientFilter, Run, sessions_of
+from physiostat.work import tracked
 
 # What each forecast is told about the patient's measured VO2.
 NOTHING, EARLIER, START, BOTH, CHECK = "nothing", "earlier", "start", "both", "check"
-# Starting a worker takes as long as this many fits.
-_PATIENTS_PER_TASK = 50
 
 
-def _fit_without(training: Training, patients: Sequence[int]) -> list[Vo2Model]:
-    return [training.model(training.posterior(without=patient)) for patient in patients]
-
-
-def left_out_models(
-    training: Training, jobs: int | None = None, scheduler: str | None = None
-) -> list[Vo2Model]:
-    """For each patient, the model fitted without them."""
-    everyone = range(training.patients)
-    tasks = [
-        everyone[first : first + _PATIENTS_PER_TASK] for first in everyone[::_PATIENTS_PER_TASK]
-    ]
-    fit_task = partial(_fit_without, training)
-    done = run_tasks(fit_task, tasks, label="Leaving patients out", jobs=jobs, scheduler=scheduler)
-    return [model for models in done for model in models]
+def _knowing_the_others(known: PatientFilter, sessions: Sequence[Run]) -> Iterator[PatientFilter]:
+    """For each session, a filter that has seen all the others. Halving makes it n log n."""
+    if len(sessions) == 1:
+        yield known
+        return
+    first, second = sessions[: len(sessions) // 2], sessions[len(sessions) // 2 :]
+    yield from _knowing_the_others(known.after(second), first)
+    yield from _knowing_the_others(known.after(first), second)
 
 
 def left_out_forecasts(
@@ -42,19 +32,24 @@ def left_out_forecasts(
     START has the session's first `calibrate_s`, EARLIER the sessions before, and BOTH both.
     CHECK has the first `forecast_after_s` and all the patient's other sessions.
     """
-    parts: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {}
-    for model, patient in zip(models, frame.partition_by("group"), strict=True):
-        sessions = patient.partition_by("series")
+    forecasts = {name: np.empty((2, len(frame))) for name in (NOTHING, EARLIER, START, BOTH, CHECK)}
+    starts, row = run_starts(frame["group"].to_numpy()), 0
+    for patient, model in enumerate(tracked(models, "Forecasting", len(models))):
+        sessions = list(sessions_of(model, frame[starts[patient] : starts[patient + 1]]))
         stranger = familiar = PatientFilter(model)
-        for number, session in enumerate(sessions):
+        for session, informed in zip(
+            sessions, _knowing_the_others(stranger, sessions), strict=True
+        ):
             told = {
                 NOTHING: (stranger, 0.0),
                 EARLIER: (familiar, 0.0),
                 START: (stranger, calibrate_s),
                 BOTH: (familiar, calibrate_s),
-                CHECK: (learn_from(familiar, sessions[number + 1 :]), forecast_after_s),
+                CHECK: (informed, forecast_after_s),
             }
+            rows = slice(row, row := row + len(session.rows))
             for name, (known, seconds) in told.items():
-                parts.setdefault(name, []).append(forecast_session(known, session, seconds))
-            familiar = learn_from(familiar, [session])
-    return {name: np.hstack(forecasts) for name, forecasts in parts.items()}
+                forecasts[name][:, rows] = known.forecast(session, seconds)
+            if session is not sessions[-1]:
+                familiar = familiar.after([session])
+    return forecasts

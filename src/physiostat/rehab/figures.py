@@ -1,14 +1,16 @@
 """Figures of sessions and posteriors."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from physiostat.rehab.breaths import OK, SESSION
+from physiostat.rehab.breaths import OK
 from physiostat.rehab.intensity import CATEGORIES, PROBABILITIES, IntensityRule
-from physiostat.rehab.terms import LABELS, VO2
+from physiostat.rehab.sessions import SESSION
+from physiostat.rehab.terms import LABELS, MEASURED, VO2
 from physiostat.report import theme
 from physiostat.report.page import Block, Plot
 from physiostat.stats.estimate import Estimate
@@ -19,18 +21,22 @@ if TYPE_CHECKING:
 MAIN_PARAMETERS = ("log_vt", "log_rr", "log_petco2", "phi_per_s")
 CATEGORY_COLOURS = (theme.SKY, theme.GREEN, theme.ORANGE, theme.RED)
 VO2_LABEL = "VO2 (mL/kg/min)"
-_MOST_DETAILED, _MOST_DRAWN, _GRID_COLUMNS, _BINS = 4, 240, 6, 60
+MOST_DRAWN = 120
+_MOST_DETAILED, _GRID_COLUMNS, _BINS = 4, 6, 60
 
 
-def split_sessions(breaths: pl.DataFrame) -> list[pl.DataFrame]:
-    """The predicted breaths of each session, in order of time."""
-    sessions = breaths.filter(pl.col("status") == OK).partition_by(SESSION)
-    return [session.sort("time_s", maintain_order=True) for session in sessions]
+def first_sessions(breaths: pl.DataFrame, count: int, *having: pl.Expr) -> list[pl.DataFrame]:
+    """The predicted breaths, in order of time, of the first sessions with a row `having` this."""
+    predicted = breaths.lazy().filter(pl.col("status") == OK)
+    names = breaths.lazy().filter(pl.col("status") == OK, *having).select(SESSION)
+    first = names.unique(maintain_order=True).head(count)
+    sessions = predicted.join(first, on=SESSION, how="semi", maintain_order="left").collect()
+    return [part.sort("time_s", maintain_order=True) for part in sessions.partition_by(SESSION)]
 
 
 def _name(session: pl.DataFrame, most: int) -> str:
     patient, name = session["patient"][0], session["session"][0]
-    text = name if name.startswith(patient) else f"{patient}, {name}"
+    text = name if re.match(rf"{re.escape(patient)}(?![^\W_])", name) else f"{patient}, {name}"
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
@@ -46,10 +52,8 @@ def session_detail(session: pl.DataFrame, rule: IntensityRule) -> "Figure":
     centre, low, high = session.select(VO2, "vo2_low", "vo2_high")
     theme.band(top, minutes, centre, low, high, label="Predicted, 95%")
     top.lines[0].set_linewidth(0.8)
-    if session["measured_ml_kg_min"].count():
-        top.plot(
-            minutes, session["measured_ml_kg_min"], ".", ms=2, color=theme.INK, label="Measured"
-        )
+    if session[MEASURED].count():
+        top.plot(minutes, session[MEASURED], ".", ms=2, color=theme.INK, label="Measured")
     if (pins := session["pins_level"].to_numpy()).any():
         top.axvspan(0, minutes[pins].max(), color=theme.GREY, alpha=0.2, lw=0, label="VO2 given")
     for cut, colour in zip(rule.cuts, CATEGORY_COLOURS[1:], strict=True):
@@ -74,7 +78,7 @@ def _binned(session: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     minutes = _minutes(session)
     bins = min(_BINS, max(len(session) // 3, 1))
     which = np.minimum(minutes / max(minutes[-1], 1e-9) * bins, bins - 1).astype(int)
-    values = session.select("measured_ml_kg_min", VO2, *PROBABILITIES).to_numpy().T.copy()
+    values = session.select(MEASURED, VO2, *PROBABILITIES).to_numpy().T.copy()
     values[:2] = np.log(values[:2])
     with np.errstate(invalid="ignore"):
         means = [
@@ -139,19 +143,19 @@ def session_grid(sessions: Sequence[pl.DataFrame], rule: IntensityRule) -> "Figu
 
 def session_blocks(breaths: pl.DataFrame, rule: IntensityRule) -> list[Block]:
     """A few sessions in detail; of many, the first in detail and all in outline."""
-    sessions = split_sessions(breaths)
+    sessions = first_sessions(breaths, MOST_DRAWN + 1)
     cuts = ", ".join(f"{cut:g}" for cut in rule.cuts)
     caption = f"Dashed lines mark where low, medium and high intensity begin: {cuts} mL/kg/min."
     if len(sessions) <= _MOST_DETAILED:
         return [Plot(session_detail(session, rule), caption) for session in sessions]
-    which = "Every session" if len(sessions) <= _MOST_DRAWN else f"The first {_MOST_DRAWN} sessions"
+    which = "Every session" if len(sessions) <= MOST_DRAWN else f"The first {MOST_DRAWN} sessions"
     outline = (
         f"{which}: VO2 from start to end, averaged over short spans, on one logarithmic scale with "
         f"lines at {cuts} mL/kg/min. The bar shows the likeliest predicted intensity."
     )
     return [
         Plot(session_detail(sessions[0], rule), f"The first session. {caption}"),
-        Plot(session_grid(sessions[:_MOST_DRAWN], rule), outline),
+        Plot(session_grid(sessions[:MOST_DRAWN], rule), outline),
     ]
 
 

@@ -11,17 +11,14 @@ import polars as pl
 from physiostat.errors import InputError, check_range
 from physiostat.io.models import SavedModel
 from physiostat.rehab import figures
-from physiostat.rehab.breaths import (
-    SESSION,
-    Sources,
-    read_breaths,
-)
+from physiostat.rehab.breaths import Sources, read_breaths
 from physiostat.rehab.intensity import CUTS, IntensityRule
 from physiostat.rehab.model import Vo2Model
 from physiostat.rehab.posterior import Posterior, Training
 from physiostat.rehab.prediction import predict_breaths
+from physiostat.rehab.sessions import SESSION
 from physiostat.rehab.terms import LABELS
-from physiostat.rehab.variants import Variant, other_variants
+from physiostat.rehab.variants import Variant, few_patients, other_variants
 from physiostat.report.page import Block, Caution, KeyFigures, Plot, Rows, Section
 from physiostat.result import Result
 from physiostat.stats.estimate import Estimate
@@ -30,7 +27,6 @@ from physiostat.work import tracked
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FEW_PATIENTS = 5
 SAVED_DRAWS = 1000
 _FEW_POINTS = 200
 
@@ -58,16 +54,21 @@ class FitResult(Result):
     ) -> pl.DataFrame:
         """Joint posterior draws, a row each; with `effects`, also of each patient and session."""
         check_range("count", count, 1, 100_000)
-        rng = np.random.default_rng(self.seed if seed is None else seed)
-        scales, coefficients = self.posterior.draw(count, rng)
-        names, values = self.posterior.names, self.posterior.as_parameters(scales, coefficients)
+        names, values = self.posterior.names, self._draw(count, effects, seed)
         if effects:
-            levels, *others = self.training.likelihood.draw_effects(scales, coefficients, rng)
-            values = np.hstack([values, *([] if self.variant.published else [levels]), *others])
             names += [
                 f"{row[0]}{list(filter(None, row[1:]))}" for row in self._effect_labels().rows()
             ]
         return pl.DataFrame(values, schema=names, orient="row")
+
+    def _draw(self, count: int, effects: bool, seed: int | None) -> np.ndarray:
+        rng = np.random.default_rng(self.seed if seed is None else seed)
+        scales, coefficients = self.posterior.draw(count, rng)
+        parts = [self.posterior.as_parameters(scales, coefficients)]
+        if effects:
+            drawn = self.training.likelihood.draw_effects(scales, coefficients, rng)
+            parts += drawn[self.variant.published :]
+        return np.hstack(parts)
 
     def _effect_labels(self) -> pl.DataFrame:
         sessions = self.training.sessions.select(SESSION)
@@ -83,7 +84,7 @@ class FitResult(Result):
     @cached_property
     def effects(self) -> pl.DataFrame:
         """Each patient's and session's departure from the average, on the log scale."""
-        draws = self.draws(effects=True).to_numpy()[:, len(self.parameters) :]
+        draws = self._draw(SAVED_DRAWS, True, None)[:, len(self.parameters) :]
         quantiles = np.quantile(draws, [0.5, 0.025, 0.975], axis=0).T
         return self._effect_labels().hstack(
             pl.DataFrame(quantiles, ["estimate", "low", "high"], orient="row")
@@ -145,8 +146,7 @@ class FitResult(Result):
                 )
                 key[f"VO2 rise (%) for 10% more {label}"] = f"{rise:.1f}"
         answer: list[Block] = [KeyFigures(key), f"From {self._headline()[0]}."]
-        if self.training.patients < FEW_PATIENTS:
-            answer.append(Caution(_few_patients(self.training.patients)))
+        answer += map(Caution, few_patients(self.training))
         table = {"Parameter": [LABELS[name] for name in self.parameters]} | {
             label: [
                 format(marginals[name], ".4f" if name == "phi_per_s" else ".3f")
@@ -168,26 +168,20 @@ class FitResult(Result):
                 "A rolling mean turns noise into drift, so φ and the SDs within a session are "
                 "expected to change with it. The coefficients are not."
             )
+        # One more than is drawn, so that the caption tells of the rest.
+        last = self.training.sessions["series"].head(figures.MOST_DRAWN + 1)[-1]
+        drawn = self.training.screened.filter(pl.col("series") <= last)
         sessions: list[Block] = [
             "Predictions here use the ventilator variables and characteristics, not the session's "
             "own level. These patients were in the fit: validation shows how the "
             "model does on new ones.",
-            *figures.session_blocks(
-                predict_breaths(self.model, self.training.screened, self.rule), self.rule
-            ),
+            *figures.session_blocks(predict_breaths(self.model, drawn, self.rule), self.rule),
         ]
         return [
             Section(self.variant.label, answer),
             Section("Posteriors", posteriors),
             Section("Sessions over time", sessions),
         ]
-
-
-def _few_patients(count: int) -> str:
-    return (
-        f"With {count} patient(s), the differences between patients come mostly from the prior, "
-        "and predictions for new patients rest on it."
-    )
 
 
 def fit(
@@ -215,6 +209,7 @@ def fit(
     cuts: the intensity categories that the report draws. seed: for the draws alone.
     """
     variant, rule = Variant.of(smooth, quality, petco2, preset), IntensityRule(cuts)
+    check_range("seed", seed, 0, np.inf)
     breaths = read_breaths(source, columns, weight_kg=weight_kg, petco2=petco2, needs_vo2=True)
     training, provenance = variant.prepare(breaths)
     posterior = training.posterior()
@@ -225,8 +220,7 @@ def fit(
                 comparisons[other.label] = other.prepare(breaths)[0].posterior().marginals
             except InputError as error:
                 provenance = provenance.noting(f"Not compared: {other.label}. {error}")
-    if training.patients < FEW_PATIENTS:
-        provenance = provenance.noting(_few_patients(training.patients))
+    provenance = provenance.noting(*few_patients(training))
     if (points := posterior.scales.effective_size) < _FEW_POINTS:
         provenance = provenance.noting(
             f"The integration rests on {points:.0f} effective points, so the intervals of the "

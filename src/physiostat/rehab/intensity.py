@@ -33,19 +33,26 @@ class IntensityRule:
     def category(self, vo2_ml_kg_min: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.cuts, vo2_ml_kg_min, side="right")
 
-    def describe(self, mean: np.ndarray, sd: np.ndarray) -> dict[str, np.ndarray]:
-        """Output columns for log VO2 ~ N(mean, sd²). `intensity` numbers the likeliest category."""
+    def probabilities(self, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        """Of each category, (4, n), for log VO2 ~ N(mean, sd²)."""
         from scipy.special import ndtr
 
-        edges = np.array([-np.inf, *np.log(self.cuts), np.inf])
-        probabilities = np.diff(ndtr((edges[:, None] - mean) / sd), axis=0)
+        below = ndtr((np.log(self.cuts)[:, None] - mean) / sd)
+        return np.diff(below, axis=0, prepend=0.0, append=1.0)
+
+    def stops(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities[-1] >= self.stop_at
+
+    def describe(self, mean: np.ndarray, sd: np.ndarray) -> dict[str, np.ndarray]:
+        """The output columns. `intensity` numbers the likeliest category."""
+        probabilities = self.probabilities(mean, sd)
         return {
             "vo2_ml_kg_min": np.exp(mean),
             "vo2_low": np.exp(mean - Z95 * sd),
             "vo2_high": np.exp(mean + Z95 * sd),
             **dict(zip(PROBABILITIES, probabilities, strict=True)),
             "intensity": probabilities.argmax(axis=0),
-            "stop": probabilities[-1] >= self.stop_at,
+            "stop": self.stops(probabilities),
         }
 
     def table(self, mean: np.ndarray, sd: np.ndarray) -> pl.DataFrame:

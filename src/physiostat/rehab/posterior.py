@@ -1,7 +1,9 @@
-"""The posterior of the VO2 model, for all patients or for all but one."""
+"""The posterior of the VO2 model."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,13 +20,10 @@ from physiostat.stats.nested import Conditionals, Fold, NestedData, NestedLikeli
 COEFFICIENT_VARIANCE = 10.0
 # Penalised-complexity priors: each SD, and √φ, is exponential with a 1% chance of passing 1.
 PRIOR_RATE = -np.log(0.01)
-# The points in a design, and the effective number that is enough.
-FIT_POINTS = (2039, 2500)
-# A left-out fit needs only means and covariances, not the tails of each marginal.
-FOLD_POINTS = (509, 200)
-# One design usually serves, if it is wide enough to reach the tails by itself.
-_FOLD_WIDENING = 1.25
+_EFFECTIVE_POINTS = 2500
 _SCALE_LIMITS = (1e-5, 20.0)
+# A saved model's ranges are rounded outwards to these steps, or to whole numbers.
+_RANGE_STEPS = {"vt_l": 0.01, "age_y": 5}
 _ROOT_PHI = HYPERPARAMETERS.index("phi_per_s")
 
 
@@ -37,6 +36,20 @@ class Posterior:
     scales: hyper.WeightedPoints
     means: np.ndarray
     roots: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        terms: list[str],
+        centres: dict[str, float],
+        scales: hyper.WeightedPoints,
+        solved: Sequence[Conditionals],
+    ) -> "Posterior":
+        """`solved` holds the solutions at `scales`, in order."""
+        means, roots = map(np.vstack, zip(*(part.coefficients() for part in solved), strict=True))
+        used = scales.weights > 1e-12
+        scales = hyper.WeightedPoints(scales.points[used], scales.weights[used])
+        return cls(terms, centres, scales, means[used], roots[used])
 
     @property
     def names(self) -> list[str]:
@@ -64,15 +77,71 @@ class Posterior:
         count, weights = len(self.terms), self.scales.weights
         values = self.as_parameters(self.scales.points, self.means)
         mean, covariance = hyper.WeightedPoints(values, weights).moments()
-        within = self.roots @ self.roots.transpose(0, 2, 1)
-        covariance[:count, :count] += np.tensordot(weights, within, 1)
+        weighted = self.roots * weights[:, None, None]
+        covariance[:count, :count] += np.tensordot(weighted, self.roots, ([0, 2], [0, 2]))
         return mean, covariance
+
+    def model_fields(self) -> dict[str, Any]:
+        """The part of a `Vo2Model` that the posterior decides."""
+        (mean, covariance), count = self.moments(), len(self.terms)
+        # Mean variances, so that a forecast has the variance of the posterior predictive.
+        squares = (self.scales.weights @ self.scales.points**2).tolist()
+        variances = dict.fromkeys(HYPERPARAMETERS, 0.0) | dict(
+            zip(HYPERPARAMETERS, squares, strict=False)
+        )
+        return {
+            "centres": {name: centre for name, centre in self.centres.items() if name != VO2},
+            "coefficients": mean[:count],
+            "covariance": covariance[:count, :count],
+            "phi_per_s": variances.pop("phi_per_s"),
+            "variances": {name.removeprefix("sd_"): value for name, value in variances.items()},
+        }
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Joint draws of the scales and of β."""
         chosen = rng.choice(len(self.means), count, p=self.scales.weights)
         noise = rng.standard_normal((count, len(self.terms), 1))
         return self.scales.points[chosen], self.means[chosen] + (self.roots[chosen] @ noise)[..., 0]
+
+
+def log_prior(scales: np.ndarray) -> np.ndarray:
+    """Of the square roots of the scales, up to a constant."""
+    return hyper.root_jacobian(scales) - PRIOR_RATE * scales.sum(axis=1)
+
+
+def scale_density(
+    likelihood: NestedLikelihood, fold: Fold | None = None, solved: list[Conditionals] | None = None
+) -> hyper.LogDensity:
+    """The hyperparameters' posterior. What it solves on the way is added to `solved`."""
+
+    def log_posterior(scales: np.ndarray) -> np.ndarray:
+        values = np.full(len(scales), -np.inf)
+        inside = ((scales > _SCALE_LIMITS[0]) & (scales < _SCALE_LIMITS[1])).all(axis=1)
+        try:
+            conditionals = likelihood.solve(scales[inside], fold)
+        except np.linalg.LinAlgError:
+            raise _degenerate() from None
+        values[inside] = conditionals.log_likelihood
+        if solved is not None:
+            solved.append(conditionals)
+        return values + log_prior(scales)
+
+    return log_posterior
+
+
+def integrate_scales(
+    likelihood: NestedLikelihood, mode: hyper.Mode, fold: Fold | None = None
+) -> tuple[hyper.WeightedPoints, list[Conditionals]]:
+    if not mode.converged and mode.point[0] < 10 * _SCALE_LIMITS[0]:
+        raise _degenerate()
+    solved: list[Conditionals] = []
+    scales = hyper.integrate(scale_density(likelihood, fold, solved), mode, _EFFECTIVE_POINTS)
+    if scales.effective_size < 10:
+        raise InputError(
+            "These breaths do not settle the model's variances. Check for repeated or "
+            "interpolated rows, or add sessions."
+        )
+    return scales, solved
 
 
 class Training:
@@ -90,109 +159,51 @@ class Training:
         variables = [*measured, *(name for name in CHARACTERISTICS if name not in self.absent)]
         self.terms = model_terms.terms_of(variables)
         group_starts = run_starts(self.sessions["group"].to_numpy())
-        self._patient_starts = starts[group_starts]
-        logged = {name: model_terms.transformed(name, self.frame[name]) for name in variables}
-        self._sums = {n: np.add.reduceat(v, self._patient_starts[:-1]) for n, v in logged.items()}
-        self.centres = {name: float(values.mean()) for name, values in logged.items()}
+        self.patients = len(group_starts) - 1
+        # Each variable's sum over each patient's breaths, on the model's scale.
+        self.sums = {
+            name: np.add.reduceat(
+                model_terms.transformed(name, self.frame[name]), starts[group_starts[:-1]]
+            )
+            for name in variables
+        }
+        self.centres = {name: float(s.sum() / len(breaths)) for name, s in self.sums.items()}
         varying = [term for term in self.terms if not model_terms.is_characteristic(term)]
-        self._constants = model_terms.design(
-            self.terms[len(varying) :], self.sessions, self.centres
-        )
         columns = model_terms.design(varying, self.frame, {n: self.centres[n] for n in measured})
         data = NestedData(
-            np.column_stack([columns, logged[VO2] - self.centres[VO2]]),
-            self._constants,
+            np.column_stack([columns, np.log(self.frame[VO2].to_numpy()) - self.centres[VO2]]),
+            model_terms.design(self.terms[len(varying) :], self.sessions, self.centres),
             np.diff(self.frame["elapsed_s"].to_numpy(), prepend=0.0),
             starts,
             group_starts,
         )
         self.likelihood = NestedLikelihood(data, 1 / COEFFICIENT_VARIANCE)
         start = _starting_scales(data)[: len(HYPERPARAMETERS) - published]
-        self.mode = hyper.find_mode(self._density(None), start, tolerance=0.01)
+        self.mode = hyper.find_mode(scale_density(self.likelihood), start, tolerance=0.01)
         self.likelihood.interpolate_around(self.mode.point)
 
-    @property
-    def patients(self) -> int:
-        return len(self._patient_starts) - 1
-
-    def _density(
-        self, fold: Fold | None, solved: list[Conditionals] | None = None
-    ) -> hyper.LogDensity:
-        """The hyperparameters' posterior. What it solves on the way is added to `solved`."""
-
-        def log_posterior(scales: np.ndarray) -> np.ndarray:
-            values = np.full(len(scales), -np.inf)
-            inside = ((scales > _SCALE_LIMITS[0]) & (scales < _SCALE_LIMITS[1])).all(axis=1)
-            try:
-                conditionals = self.likelihood.solve(scales[inside], fold)
-            except np.linalg.LinAlgError:
-                raise _degenerate() from None
-            values[inside] = conditionals.log_likelihood
-            if solved is not None:
-                solved.append(conditionals)
-            return values - PRIOR_RATE * scales.sum(axis=1)
-
-        return hyper.on_root_scale(log_posterior)
-
-    def posterior(self, without: int | None = None) -> Posterior:
-        """Leaving a patient out also takes them out of the centres and the hyperparameters."""
-        fold, centres, mode, points = None, self.centres, self.mode, FIT_POINTS
-        if without is not None:
-            count = len(self.frame) - np.diff(self._patient_starts)[without]
-            centres = {n: float(np.delete(s, without).sum() / count) for n, s in self._sums.items()}
-            shifts = {name: centres[name] - self.centres[name] for name in centres}
-            fold, points = Fold(without, model_terms.recentring(self.terms, shifts)), FOLD_POINTS
-            mode = hyper.find_mode(self._density(fold), mode.point, tolerance=0.01)
-            mode = replace(mode, log_covariance=mode.log_covariance * _FOLD_WIDENING**2)
-        if not mode.converged and mode.point[0] < 10 * _SCALE_LIMITS[0]:
-            raise _degenerate()
-        solved: list[Conditionals] = []
-        scales = hyper.integrate(self._density(fold, solved), mode, *points)
-        if scales.effective_size < 10:
-            raise InputError(
-                "These breaths do not settle the model's variances. Check for repeated or "
-                "interpolated rows, or add sessions."
-            )
-        means, roots = map(np.vstack, zip(*(part.coefficients() for part in solved), strict=True))
-        used = scales.weights > 1e-12
-        scales = hyper.WeightedPoints(scales.points[used], scales.weights[used])
-        return Posterior(self.terms, centres, scales, means[used], roots[used])
+    def posterior(self) -> Posterior:
+        found = integrate_scales(self.likelihood, self.mode)
+        return Posterior.of(self.terms, self.centres, *found)
 
     def model(self, posterior: Posterior, simulated: bool = False) -> Vo2Model:
-        """What prediction needs. Its ranges and counts describe all the breaths."""
-        mean, covariance = posterior.moments()
-        count = len(self.terms)
-        # Mean variances, so that a forecast has the variance of the posterior predictive.
-        squares = (posterior.scales.weights @ posterior.scales.points**2).tolist()
-        variances = dict.fromkeys(HYPERPARAMETERS, 0.0) | dict(
-            zip(HYPERPARAMETERS, squares, strict=False)
-        )
-        phi_per_s = variances.pop("phi_per_s")
+        """What prediction needs."""
+        squares = (self.likelihood.data.constants**2).mean(axis=0)
         return Vo2Model(
             terms=tuple(self.terms),
-            centres={name: centre for name, centre in posterior.centres.items() if name != VO2},
-            coefficients=mean[:count],
-            covariance=covariance[:count, :count],
-            term_squares=np.r_[
-                np.zeros(count - self._constants.shape[1]), (self._constants**2).mean(axis=0)
-            ],
-            variances={name.removeprefix("sd_"): value for name, value in variances.items()},
-            phi_per_s=phi_per_s,
-            ranges=self._ranges,
+            term_squares=np.r_[np.zeros(len(self.terms) - len(squares)), squares],
+            ranges={name: self._range(name) for name in self.centres if name != VO2},
             smooth=self.smooth,
             patients=self.patients,
             simulated=simulated,
+            **posterior.model_fields(),
         )
 
-    @cached_property
-    def _ranges(self) -> dict[str, tuple[float, float]]:
-        """Rounded outwards, so that a saved model holds no patient's own value."""
-        ranges = {}
-        for name in (name for name in self.centres if name != VO2):
-            per_unit, values = 100 if name == "vt_l" else 1, self.frame[name].to_numpy()
-            low, high = np.floor(values.min() * per_unit), np.ceil(values.max() * per_unit)
-            ranges[name] = (float(low / per_unit), float(high / per_unit))
-        return ranges
+    def _range(self, name: str) -> tuple[float, float]:
+        """Rounded outwards, so that a saved model does not give the oldest patient's age."""
+        per_unit, values = 1 / _RANGE_STEPS.get(name, 1), self.frame[name].to_numpy()
+        low, high = np.floor(values.min() * per_unit), np.ceil(values.max() * per_unit)
+        return float(low / per_unit), float(high / per_unit)
 
 
 def _degenerate() -> InputError:

@@ -1,8 +1,8 @@
 """VO2 and exercise intensity for each breath, from ventilator variables."""
 
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,24 +15,25 @@ from physiostat.rehab import figures
 from physiostat.rehab.breaths import (
     OK,
     SCREEN,
-    SESSION,
     Breaths,
     Sources,
     count_faults,
     read_breaths,
+    run_starts,
     smoothed,
     status,
 )
 from physiostat.rehab.intensity import CATEGORIES, CUTS, STOP_AT, IntensityRule
-from physiostat.rehab.model import PatientFilter, Vo2Model, open_model
-from physiostat.rehab.terms import CHARACTERISTICS, VO2
+from physiostat.rehab.model import Vo2Model, open_model
+from physiostat.rehab.patient import PatientFilter, sessions_of
+from physiostat.rehab.sessions import SESSION
+from physiostat.rehab.terms import CHARACTERISTICS, MEASURED, VO2
 from physiostat.report.page import Block, Caution, KeyFigures, Rows, Section
 from physiostat.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MEASURED = "measured_ml_kg_min"
 # So many breaths with the same time and values are the same recording, whatever it is called.
 _SHARED_BREATHS = 20
 
@@ -46,7 +47,7 @@ class PredictionResult(Result):
     rule: IntensityRule
     calibrate_s: float
 
-    @property
+    @cached_property
     def sessions(self) -> pl.DataFrame:
         return session_table(self.breaths)
 
@@ -79,7 +80,7 @@ class PredictionResult(Result):
         ]
 
     def _figure(self) -> "Figure":
-        return figures.session_detail(figures.split_sessions(self.breaths)[0], self.rule)
+        return figures.session_detail(figures.first_sessions(self.breaths, 1)[0], self.rule)
 
     def _sections(self) -> list[Section]:
         found = self._findings()
@@ -139,23 +140,6 @@ def usable_breaths(frame: pl.DataFrame, model: Vo2Model) -> pl.DataFrame:
     return smoothed(frame, [*model.ventilator, VO2], model.smooth)
 
 
-def learn_from(known: PatientFilter, sessions: Sequence[pl.DataFrame]) -> PatientFilter:
-    """A copy of `known` that has seen these whole sessions."""
-    known = deepcopy(known, {id(known.model): known.model})
-    for session in sessions:
-        known.advance(session, session[VO2].to_numpy())
-        known.new_session()
-    return known
-
-
-def forecast_session(
-    known: PatientFilter, session: pl.DataFrame, calibrate_s: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and SD of log VO2, using what was measured in the first `calibrate_s` seconds."""
-    early = session["elapsed_s"].to_numpy() < calibrate_s
-    return learn_from(known, []).advance(session, np.where(early, session[VO2].to_numpy(), np.nan))
-
-
 def predict_breaths(
     model: Vo2Model,
     frame: pl.DataFrame,
@@ -169,9 +153,10 @@ def predict_breaths(
     if usable.is_empty():
         reasons = "; ".join(count_faults(rows["status"]).left_out)
         raise InputError(f"No breath can be used ({reasons}).")
+    patients = usable["patient"].gather(run_starts(usable["series"].to_numpy())[:-1])
     forecasts = [
-        forecast_session((known or {}).get(session["patient"][0], stranger), session, calibrate_s)
-        for session in usable.partition_by("series")
+        (known or {}).get(patient, stranger).forecast(session, calibrate_s)
+        for patient, session in zip(patients, sessions_of(model, usable), strict=True)
     ]
     outside = pl.concat_str(
         [pl.when(~pl.col(n).is_between(*span)).then(pl.lit(n)) for n, span in model.ranges.items()],
@@ -207,7 +192,7 @@ def _learn_earlier(
     if not (count := usable[VO2].is_not_nan().sum()):
         raise InputError("The earlier sessions hold no measured VO2 of the patients to predict.")
     known = {
-        patient: learn_from(PatientFilter(model), breaths.partition_by("series"))
+        patient: PatientFilter(model).after(list(sessions_of(model, breaths)))
         for (patient,), breaths in usable.partition_by("patient", as_dict=True).items()
     }
     provenance = earlier.provenance.leaving_out(
@@ -257,7 +242,7 @@ def predict(
             )
         provenance = provenance.noting(
             f"VO2 measured in the first {calibrate_s:g} s pins the level of {pinned} of "
-            f"{table.n_unique(SESSION)} session(s)."
+            f"{table.drop_nulls(SESSION).n_unique(SESSION)} session(s)."
         )
     unknown = [
         label

@@ -10,8 +10,9 @@ import polars as pl
 from physiostat.errors import check_choice, check_range
 from physiostat.io.provenance import Provenance
 from physiostat.rehab import figures
-from physiostat.rehab.breaths import MAX_BREATHS, MAX_SESSIONS, OK, SESSION, status
+from physiostat.rehab.breaths import MAX_BREATHS, MAX_SESSIONS, OK, status
 from physiostat.rehab.columns import QUALITIES
+from physiostat.rehab.sessions import SESSION
 from physiostat.rehab.terms import CHARACTERISTICS, LABELS, TERMS, VENTILATOR, design, transformed
 from physiostat.report.page import KeyFigures, Plot, Rows, Section
 from physiostat.result import Result

@@ -9,10 +9,12 @@ import numpy as np
 
 from physiostat.errors import InputError, check_range
 from physiostat.io.models import ModelSource
-from physiostat.rehab.breaths import OK, SCREEN, artefact_reason, gppaq_score
+from physiostat.rehab.breaths import OK, SCREEN, artefact_reason
 from physiostat.rehab.columns import COLUMNS
 from physiostat.rehab.intensity import CATEGORIES, CUTS, STOP_AT, IntensityRule
-from physiostat.rehab.model import PatientFilter, open_model
+from physiostat.rehab.model import open_model
+from physiostat.rehab.patient import PatientFilter, Run
+from physiostat.rehab.sessions import gppaq_score
 from physiostat.rehab.terms import VO2
 
 _PLAUSIBLE = {column.name: column.plausible for column in COLUMNS}
@@ -116,9 +118,10 @@ class Stream:
             [*(breath[n] for n in names), math.nan if VO2 in faulty else breath[VO2]]
         )
         *inputs, measured = np.mean(self._recent, axis=0)
-        values = self._characteristics | dict(zip(names, inputs, strict=True)) | {"time_s": time_s}
+        values = self._characteristics | dict(zip(names, inputs, strict=True))
+        values |= {"elapsed_s": time_s, VO2: measured}
         arrays = {name: np.array([value], dtype=float) for name, value in values.items()}
-        columns = self._rule.describe(*self._filter.advance(arrays, np.array([measured])))
+        columns = self._rule.describe(*self._filter.advance(Run.of(self.model, arrays)))
         row = {name: column.item() for name, column in columns.items()}
         row["intensity"] = CATEGORIES[row["intensity"]]
         ranges = self.model.ranges.items()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-VO2 = "vo2_ml_kg_min"
+VO2, MEASURED = "vo2_ml_kg_min", "measured_ml_kg_min"
 VENTILATOR = ("vt_l", "rr_per_min", "petco2_mmHg")
 CHARACTERISTICS = {"age_y": "age", "bmi_kg_m2": "BMI", "gppaq": "GPPAQ", "sofa": "SOFA"}
 

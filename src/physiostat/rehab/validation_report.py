@@ -8,8 +8,9 @@ import polars as pl
 from physiostat.rehab import crossvalidation as told
 from physiostat.rehab import figures
 from physiostat.rehab.intensity import CATEGORIES
+from physiostat.rehab.scores import FEWEST_RESAMPLED, SCORES
 from physiostat.report import theme
-from physiostat.report.page import Block, KeyFigures, Plot, Rows, Section
+from physiostat.report.page import Block, Caution, KeyFigures, Plot, Rows, Section
 from physiostat.stats.estimate import Estimate
 
 if TYPE_CHECKING:
@@ -17,23 +18,12 @@ if TYPE_CHECKING:
 
     from physiostat.rehab.validation import ValidationResult
 
-SCORES = {
-    "accuracy": "Accuracy",
-    "zero_one_loss": "Zero-one loss",
-    "ranked_probability_score": "Ranked probability score",
-    "log_rmse": "RMS error of log VO2",
-    "log_bias": "Bias of log VO2",
-    "coverage_95": "Inside the 95% interval",
-    "coverage_50": "Inside the 50% interval",
-    "high_sensitivity": "High breaths caught",
-    "high_specificity": "Other breaths not stopped",
-}
-
 
 def key_figures(result: "ValidationResult") -> dict[str, str]:
     labels = {
         "accuracy": "Right category (%)",
         "high_sensitivity": f"High breaths caught at P(high) ≥ {result.rule.stop_at:g} (%)",
+        "high_specificity": "Other breaths not stopped (%)",
         "coverage_95": "Inside the 95% interval (%)",
     }
     return {
@@ -102,12 +92,12 @@ def _forecast(result: "ValidationResult") -> list[Block]:
     seconds = f"{result.forecast_after_s:,g} s"
     if not result.forecast_scores:
         return [f"No session lasts longer than {seconds}."]
-    long = (s for s in figures.split_sessions(result.forecast) if not s["pins_level"].all())
+    (long,) = figures.first_sessions(result.forecast, 1, ~pl.col("pins_level"))
     return [
         f"The model is given the patient's other sessions and this one's first {seconds}, and "
         "forecasts the rest from the ventilator variables.",
         Plot(
-            figures.session_detail(next(long), result.rule),
+            figures.session_detail(long, result.rule),
             "The first session that is long enough.",
         ),
         _score_rows(result.forecast_scores, f"All breaths after {seconds}."),
@@ -138,12 +128,13 @@ def sections(result: "ValidationResult") -> list[Section]:
         )
     answer: list[Block] = [
         KeyFigures(key_figures(result)),
+        *map(Caution, result.cautions),
         "Each patient is predicted from the ventilator variables and characteristics, by a model "
         "fitted to the other patients alone.",
         _score_rows(
             result.scores,
-            "Intervals come from resampling patients. For the losses and errors, nearer 0 is "
-            "better; a negative bias is under-prediction.",
+            f"Intervals come from resampling patients, and need {FEWEST_RESAMPLED}. For the losses "
+            "and errors, nearer 0 is better; a negative bias is under-prediction.",
         ),
     ]
     return [

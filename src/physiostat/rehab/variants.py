@@ -11,9 +11,10 @@ from physiostat.io.provenance import Provenance
 from physiostat.rehab.breaths import WINDOWS, Breaths, training_breaths
 from physiostat.rehab.columns import QUALITIES
 from physiostat.rehab.posterior import Training
-from physiostat.rehab.terms import CHARACTERISTICS, VENTILATOR
+from physiostat.rehab.terms import CHARACTERISTICS, VENTILATOR, is_characteristic
 
 MIN_BREATHS = 30
+_FEW_PATIENTS = 5
 _MOST_TIED = 0.7
 
 
@@ -68,6 +69,21 @@ class Variant:
         present = set(breaths.frame["quality"].unique()) if self.quality else set()
         notes += [f"No session has quality {q!r}." for q in self.quality if q not in present]
         return training, (breaths.provenance + provenance).noting(*notes)
+
+
+def few_patients(training: Training) -> list[str]:
+    """A caution, if there are too few patients to learn how they differ."""
+    terms = sum(map(is_characteristic, training.terms))
+    if training.patients >= _FEW_PATIENTS + terms:
+        return []
+    advice = (
+        f" That is too few for {terms} term(s) of age, BMI, GPPAQ and SOFA: a file without those "
+        "columns may predict better."
+    )
+    return [
+        f"With {training.patients} patient(s), the differences between patients come mostly from "
+        "the prior, and predictions for new patients rest on it." + advice * bool(terms)
+    ]
 
 
 def other_variants(chosen: Variant, breaths: Breaths, compare: bool) -> list[Variant]:

@@ -18,8 +18,8 @@ LogDensity = Callable[[np.ndarray], np.ndarray]
 
 _STEP = 4e-3
 _LONGEST_STEP = 1.5
-# Korobov multipliers by the number of points, the best for six dimensions by the P2 criterion.
-LATTICES = {509: 54, 2039: 663}
+# A Korobov lattice. Its multiplier is the best for six dimensions by the P2 criterion.
+_LATTICE_POINTS, _MULTIPLIER = 2039, 663
 _MOST_ROUNDS = 8
 # A logistic distribution of the first scale is a little wider than a standard normal one.
 _LOGISTIC_SCALES = (0.6, 0.85)
@@ -42,9 +42,24 @@ class WeightedPoints:
     points: np.ndarray
     weights: np.ndarray
 
+    @classmethod
+    def of(cls, points: np.ndarray, log_weights: np.ndarray) -> "WeightedPoints":
+        weights = np.exp(log_weights - log_weights.max())
+        return cls(points, weights / weights.sum())
+
     @property
     def effective_size(self) -> float:
         return float(1 / (self.weights**2).sum())
+
+    def thinned(self, count: int) -> "WeightedPoints":
+        """The same distribution on at most `count` of the points.
+
+        A point's chance goes with the root of its weight, which keeps the tails for reweighting.
+        """
+        chances = np.sqrt(self.weights)
+        chances = np.minimum(count * chances / chances.sum(), 1)
+        kept = np.diff(np.floor(np.cumsum(np.r_[0.5, chances]))) > 0
+        return WeightedPoints.of(self.points[kept], np.log(self.weights[kept] / chances[kept]))
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         mean = self.weights @ self.points
@@ -97,10 +112,10 @@ def find_mode(log_density: LogDensity, start: np.ndarray, tolerance: float = 1e-
     return Mode(np.exp(at), covariance, value, False)
 
 
-def _lattice(count: int, size: int, round_: int) -> np.ndarray:
+def _lattice(size: int, round_: int) -> np.ndarray:
     """A rank-one lattice with standard logistic margins, shifted differently in each round."""
-    axes = np.arange(size)
-    generator = [pow(LATTICES[count], axis, count) for axis in range(size)]
+    axes, count = np.arange(size), _LATTICE_POINTS
+    generator = [pow(_MULTIPLIER, axis, count) for axis in range(size)]
     shift = 37 * axes * (round_ + 1) + 0.5
     uniform = (np.arange(count)[:, None] * generator + shift) % count / count
     return np.log(uniform / (1 - uniform))
@@ -111,15 +126,15 @@ def _log_design_density(roots: np.ndarray, centre: np.ndarray, axes: np.ndarray)
     return -(distance + 2 * np.log1p(np.exp(-distance))).sum(axis=1) - np.log(np.diag(axes)).sum()
 
 
-def on_root_scale(log_density: LogDensity) -> LogDensity:
-    """The density of √x, as a function of x. `integrate` starts from its mode."""
-    return lambda points: log_density(points) + 0.5 * np.log(points).sum(axis=1)
+def root_jacobian(points: np.ndarray) -> np.ndarray:
+    """What to add to the log density of x to get that of √x, the scale on which designs lie."""
+    return 0.5 * np.log(points).sum(axis=1)
 
 
-def integrate(root_density: LogDensity, mode: Mode, count: int, wanted: int) -> WeightedPoints:
-    """Every point at which a density `on_root_scale` was finite, in order, with its weight.
+def integrate(root_density: LogDensity, mode: Mode, wanted: int) -> WeightedPoints:
+    """Every point at which a density with its `root_jacobian` was finite, in order, weighted.
 
-    Designs of `count` points, a key of `LATTICES`, are laid until the effective size is `wanted`.
+    Designs are laid until the effective size is `wanted`.
     The first follows the mode's curvature and the others the moments found so far; every other
     one is wider, to reach the tails. All points are weighted against the mixture of the designs.
     """
@@ -129,14 +144,13 @@ def integrate(root_density: LogDensity, mode: Mode, count: int, wanted: int) -> 
     for round_ in range(_MOST_ROUNDS):
         axes = np.linalg.cholesky(covariance) * _LOGISTIC_SCALES[round_ % 2]
         designs.append((centre, axes))
-        new = centre + _lattice(count, len(centre), round_) @ axes.T
+        new = centre + _lattice(len(centre), round_) @ axes.T
         new = new[(new > 0).all(axis=1)]
         values = root_density(new**2)
         roots = np.vstack([roots, new[np.isfinite(values)]])
         log_density = np.r_[log_density, values[np.isfinite(values)]]
         mixture = np.logaddexp.reduce([_log_design_density(roots, *design) for design in designs])
-        weights = np.exp(log_density - mixture - (log_density - mixture).max())
-        found = WeightedPoints(roots, weights / weights.sum())
+        found = WeightedPoints.of(roots, log_density - mixture)
         if found.effective_size > wanted:
             break
         trust = found.effective_size / (found.effective_size + len(centre))

@@ -97,19 +97,21 @@ def forecast(
             covariance[i, last] *= decay
             covariance[last, i] *= decay
         covariance[last, last] += (1 - decay * decay) * process_variance
+        shared[:] = 0.0
+        for j in range(size):
+            value = design[row, j]
+            for i in range(size):
+                shared[i] += covariance[j, i] * value
         centre, variance = 0.0, noise_variance
         for i in range(size):
-            total = 0.0
-            for j in range(size):
-                total += covariance[i, j] * design[row, j]
-            shared[i] = total
             centre += design[row, i] * mean[i]
-            variance += design[row, i] * total
+            variance += design[row, i] * shared[i]
         centres[row], variances[row] = centre, variance
         if not np.isnan(observed[row]):
             precision = 1 / variance
             for i in range(size):
-                mean[i] += shared[i] * (observed[row] - centre) * precision
+                part = shared[i]
+                mean[i] += part * (observed[row] - centre) * precision
                 for j in range(size):
-                    covariance[i, j] -= shared[i] * shared[j] * precision
+                    covariance[i, j] -= part * shared[j] * precision
     return centres, variances

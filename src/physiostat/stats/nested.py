@@ -10,7 +10,7 @@ A setting ("scales") is the SDs of ε and s, the square root of s's rate, then t
 and, if there is one, u.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +41,20 @@ class NestedData:
     starts: np.ndarray
     group_starts: np.ndarray
 
+    @property
+    def group_rows(self) -> np.ndarray:
+        """Each group's first row, then n."""
+        return self.starts[self.group_starts]
+
+    def of_group(self, group: int) -> "NestedData":
+        first, last = self.group_starts[group : group + 2]
+        starts = self.starts[first : last + 1]
+        rows = slice(starts[0], starts[-1])
+        return NestedData(
+            self.columns[rows], self.constants[first:last], self.gaps[rows],
+            starts - starts[0], np.array([0, last - first]),
+        )  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -52,6 +66,10 @@ class Fold:
     left_out: int
     basis: np.ndarray
 
+    @property
+    def shift(self) -> float:
+        return float(self.basis[0, 1])
+
 
 @dataclass(frozen=True)
 class Conditionals:
@@ -62,7 +80,7 @@ class Conditionals:
 
     def coefficients(self) -> tuple[np.ndarray, np.ndarray]:
         """Means (m, p), and roots R (m, p, p) of the covariances R R'."""
-        roots = np.linalg.inv(self.factor[:, :-1, :-1]).transpose(0, 2, 1)
+        roots = _inverse_transposes(self.factor[:, :-1, :-1])
         return np.einsum("mij,mj->mi", roots, self.factor[:, -1, :-1]), roots
 
 
@@ -93,20 +111,38 @@ class NestedLikelihood:
 
     def solve(self, scales: np.ndarray, fold: Fold | None = None) -> Conditionals:
         """Raises `LinAlgError` where β is not identified or y is fitted exactly."""
-        data, size = self.data, len(self._y_last)
-        count, left_out, shift, basis = len(data.columns), -1, 0.0, self._y_last
-        if fold:
-            first, last = data.starts[data.group_starts[fold.left_out : fold.left_out + 2]]
-            count, left_out = count - (last - first), fold.left_out
-            shift, basis = fold.basis[0, 1], basis @ fold.basis
-        grams, log_dets = np.zeros((len(scales), size, size)), np.zeros(len(scales))
-        ratios = _effect_ratios(scales)
+        (grams,), (log_dets,) = self.cross_products(
+            scales, [fold.shift if fold else 0.0], fold.left_out if fold else -1
+        )
+        return self.from_cross_products(grams, log_dets, scales[:, 0], fold)
+
+    def cross_products(
+        self, scales: np.ndarray, shifts: Sequence[float], left_out: int = -1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """[X y]' V⁻¹ [X y] and log|V| for each shift of x and setting, in units of ε's variance."""
+        data, size, ratios = self.data, len(self._y_last), _effect_ratios(scales)
+        log_dets = np.zeros((len(shifts), len(scales)))
+        grams = np.zeros((*log_dets.shape, size, size))
         for rows, products in self._chunks(scales):
-            _absorb_effects(
-                products, data.constants, data.group_starts, ratios[rows], left_out, shift,
-                grams[rows], log_dets[rows],
-            )  # fmt: skip
-        noise = scales[:, 0] ** 2
+            for shift, gram, log_det in zip(shifts, grams, log_dets, strict=True):
+                _absorb_effects(
+                    products, data.constants, data.group_starts, ratios[rows], left_out, shift,
+                    gram[rows], log_det[rows],
+                )  # fmt: skip
+        return grams, log_dets
+
+    def from_cross_products(
+        self,
+        grams: np.ndarray,
+        log_dets: np.ndarray | float,
+        noise_sds: np.ndarray,
+        fold: Fold | None,
+    ) -> Conditionals:
+        count, size, basis = len(self.data.columns), len(self._y_last), self._y_last
+        if fold:
+            count -= np.diff(self.data.group_rows)[fold.left_out]
+            basis = basis @ fold.basis
+        noise = noise_sds**2
         prior = np.diag([self.precision] * (size - 1) + [0.0])
         factor = np.linalg.cholesky(basis.T @ grams @ basis / noise[:, None, None] + prior)
         pivots = np.diagonal(factor, axis1=1, axis2=2)
@@ -150,6 +186,49 @@ class NestedLikelihood:
         return u, b, a
 
 
+class SharedSettings:
+    """Solves every fold at one list of settings, each in a time that depends on its group alone.
+
+    Cross-products add over groups, so a fold's are the total less its own group's. The total
+    depends a little on the fold's shift of x, and is interpolated between three shifts.
+    """
+
+    LONGEST_SHIFT = 0.03
+
+    def __init__(self, likelihood: NestedLikelihood, scales: np.ndarray) -> None:
+        self._likelihood, self._scales = likelihood, scales
+        shifts = [-self.LONGEST_SHIFT, 0.0, self.LONGEST_SHIFT]
+        self._grams, self._log_dets = likelihood.cross_products(scales, shifts)
+        self._misfit = self._mean_square(self._grams[1], None)
+        self.whole = likelihood.from_cross_products(
+            self._grams[1], self._log_dets[1], scales[:, 0], None
+        )
+
+    def _mean_square(self, grams: np.ndarray, fold: Fold | None) -> float:
+        """Of the whitened residuals, at an average setting."""
+        noise_sd, sizes = self._scales[:, 0].mean(keepdims=True), self._likelihood.data.group_rows
+        solved = self._likelihood.from_cross_products(grams.mean(0)[None], 0.0, noise_sd, fold)
+        count = sizes[-1] - (np.diff(sizes)[fold.left_out] if fold else 0)
+        return solved.factor[0, -1, -1] ** 2 / count
+
+    def solve(self, fold: Fold) -> tuple[np.ndarray, Conditionals]:
+        """The settings, with every SD multiplied by one factor to suit the fold, and the solution.
+
+        The SDs' common size is so well determined that one noisy group moves it far, and
+        cross-products depend on their ratios alone.
+        """
+        own = NestedLikelihood(self._likelihood.data.of_group(fold.left_out), 0.0)
+        own.interpolate_around(np.median(self._scales, axis=0))
+        (own_grams,), (own_log_dets,) = own.cross_products(self._scales, [fold.shift])
+        t = fold.shift / self.LONGEST_SHIFT
+        lagrange = np.array([t * (t - 1) / 2, 1 - t * t, t * (t + 1) / 2])
+        grams = np.tensordot(lagrange, self._grams, 1) - own_grams
+        log_dets = lagrange @ self._log_dets - own_log_dets
+        scales = self._scales * np.sqrt(self._mean_square(grams, fold) / self._misfit)
+        scales[:, 2] = self._scales[:, 2]
+        return scales, self._likelihood.from_cross_products(grams, log_dets, scales[:, 0], fold)
+
+
 def _whitening(scales: np.ndarray) -> np.ndarray:
     """The log variance ratio and log rate, on which alone the Kalman pass depends."""
     return 2 * np.log(np.column_stack([scales[:, 1] / scales[:, 0], scales[:, 2]]))
@@ -160,6 +239,16 @@ def _effect_ratios(scales: np.ndarray) -> np.ndarray:
     ratios = np.zeros((len(scales), 3))
     ratios[:, : scales.shape[1] - 3] = (scales[:, 3:] / scales[:, :1]) ** 2
     return ratios
+
+
+def _inverse_transposes(lower: np.ndarray) -> np.ndarray:
+    """(L⁻¹)' of many small lower-triangular L at once, which LAPACK would take one by one."""
+    factor = np.ascontiguousarray(lower.transpose(1, 2, 0))
+    inverse = np.zeros_like(factor)
+    for i in range(len(factor)):
+        inverse[i, i] = 1 / factor[i, i]
+        inverse[i, :i] = -np.einsum("km,kjm->jm", factor[i, :i], inverse[:i, :i]) * inverse[i, i]
+    return np.ascontiguousarray(inverse.transpose(2, 1, 0))
 
 
 @njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
