@@ -24,11 +24,19 @@ def has_extra(extra: str) -> bool:
 
 
 def require_extra(extra: str) -> None:
-    if not has_extra(extra):
-        raise MissingExtraError(
-            f"This needs physiostat's '{extra}' extra. "
-            f'In the physiostat folder, run: pip install ".[{extra}]"'
-        )
+    """The command names the libraries, so that it works however physiostat was installed."""
+    if has_extra(extra):
+        return
+    from importlib.metadata import requires
+
+    from packaging.requirements import Requirement
+
+    wanted = " ".join(
+        f'"{need.name}{need.specifier}"'
+        for need in map(Requirement, requires("physiostat") or [])
+        if need.marker and need.marker.evaluate({"extra": extra})
+    )
+    raise MissingExtraError(f"This needs the extra physiostat[{extra}]. Run: pip install {wanted}")
 
 
 def check_choice(parameter: str, value: object, allowed: Collection[object]) -> None:

@@ -46,6 +46,19 @@ def count_jobs(jobs: int | None) -> int:
     return min(jobs or cpu_count(), cpu_count())
 
 
+def in_threads(
+    function: Callable[[Sequence[Item]], list[Output]], items: Sequence[Item], jobs: int | None
+) -> list[Output]:
+    """`function` over batches of `items` on all cores; compiled code releases the GIL."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    batches = [items[first : first + 128] for first in range(0, len(items), 128)]
+    if len(batches) < 2:
+        return function(items) if items else []
+    with ThreadPoolExecutor(count_jobs(jobs)) as pool:
+        return [output for batch in pool.map(function, batches) for output in batch]
+
+
 def run_tasks(
     function: Callable[[Item], Output],
     items: Sequence[Item],

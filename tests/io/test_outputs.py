@@ -59,6 +59,23 @@ def test_a_rerun_drops_a_stale_report_and_keeps_a_model(tmp_path):
     }
 
 
+def test_a_rerun_keeps_a_table_or_report_that_the_user_edited(tmp_path, caplog):
+    write_results(tmp_path, SUMMARY, {"a.csv": "1", "b.csv": "1", "report.html": "1"})
+    (tmp_path / "report.html").write_text("annotated")
+    write_results(tmp_path, SUMMARY, {"a.csv": "2"})
+    for edit in ("first edit", "second edit"):
+        (tmp_path / "a.csv").write_text(edit)
+        write_results(tmp_path, SUMMARY, {"a.csv": "3", "b.csv": "3"})
+    assert {p.name: p.read_text() for p in tmp_path.iterdir() if p.suffix != ".json"} == {
+        "a.csv": "3",
+        "a.edited-1.csv": "first edit",
+        "a.edited-2.csv": "second edit",
+        "b.csv": "3",
+        "report.edited-1.html": "annotated",
+    }
+    assert "a.edited-2.csv" in caplog.text
+
+
 def test_a_full_disk_leaves_earlier_results_whole(tmp_path, monkeypatch):
     write_results(tmp_path, SUMMARY, {"a.csv": "1", "b.csv": "2"})
     before, room = contents(tmp_path), iter([True, True, False])

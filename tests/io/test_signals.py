@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from physiostat.errors import InputError
-from physiostat.io.signals import read_channels
+from physiostat.io.signals import read_beside, read_channels
 from physiostat.waveforms.columns import ABP, BREATH_CHANNELS, ECG
 
 WAVE = 90 + 20 * np.sin(np.arange(1250) / 20)
@@ -63,3 +63,20 @@ def test_rows_are_sorted_and_repeats_dropped_but_clashes_refused():
     assert recording.provenance.left_out == {"a repeated row": 1}
     with pytest.raises(InputError, match="time 1 s has rows with different values"):
         read_channels({"time_s": [0, 1, 1], "abp_mmHg": [80, 81, 82]}, [ABP])
+
+
+@pytest.mark.parametrize(
+    ("main_day", "other_day"),
+    [("2024-03-04", "03/04/2024"), ("2024-04-03", "03/04/2024"), ("03/04/2024", "2024-03-04")],
+)
+def test_two_dated_files_settle_each_others_day_and_month(main_day, other_day):
+    main = read_channels({"time": [f"{main_day} 10:00:{s:02}" for s in range(30)]}, [])
+    events = {"Zeit": [f"{other_day} 10:00:{s}" for s in (10, 14)]}
+    beside = read_beside(main, events, [], {"time_s": "zeit"})
+    assert beside.table["time_s"].to_list() == [10, 14]
+
+
+def test_a_second_file_on_another_clock_is_refused():
+    main = read_channels({"time_s": np.arange(30.0)}, [])
+    with pytest.raises(InputError, match="36,000 to 36,004 s .* 0 to 29 s, so they do not overlap"):
+        read_beside(main, {"time": ["10:00:00", "10:00:04"]}, [], {})

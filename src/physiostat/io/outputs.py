@@ -1,12 +1,15 @@
 """Writing results: whole or not at all, never over an input, and safe to open."""
 
 import dataclasses
+import hashlib
 import json
+import logging
 import math
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,8 @@ from physiostat.errors import InputError
 
 SUMMARY = "summary.json"
 REPORT = "report.html"
+_EDITABLE = (".csv", ".html")
+_log = logging.getLogger(__name__)
 # A spreadsheet would run text that starts like this, unless it is simply a number.
 _FORMULA = r"^\s*[=+\-@\t\r]"
 _NUMBER = r"^[-+]?[\d.]+$"
@@ -75,24 +80,30 @@ def _write(path: Path, content: Content) -> None:
         os.fsync(written.fileno())
 
 
-def _earlier_outputs(folder: Path) -> list[str]:
-    """The names that physiostat has written in `folder`, by its summary there."""
+def _earlier_summary(folder: Path) -> dict[str, Any]:
+    """The summary that physiostat has written in `folder`; empty if there is none."""
     try:
-        summary = json.loads((folder / SUMMARY).read_bytes())
-        return (
-            [SUMMARY, *summary["files"], *summary["earlier_files"]]
-            if "physiostat" in summary
-            else []
-        )
-    except (OSError, ValueError, KeyError, TypeError):
-        return []
+        summary = dict(json.loads((folder / SUMMARY).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+    return summary if "physiostat" in summary else {}
+
+
+def _listed(summary: Mapping[str, Any]) -> set[str]:
+    return {*summary.get("files", ()), *summary.get("earlier_files", ())}
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def check_destination(folder: Path, names: Iterable[str], inputs: Iterable[Path] = ()) -> None:
     """Refuse to replace an input, or a file that physiostat did not write."""
     if os.path.lexists(folder) and not os.path.isdir(folder):  # noqa: PTH112
         raise InputError(f"--out {folder} is a file; it must be a folder.")
-    ours = _earlier_outputs(folder)
+    earlier = _earlier_summary(folder)
+    ours = _listed(earlier) | ({SUMMARY} if earlier else set())
     sources = [part for path in inputs for part in (path.resolve(), *path.resolve().parents)]
     for target in (folder / name for name in names if os.path.lexists(folder / name)):
         if any(source.exists() and target.samefile(source) for source in sources):
@@ -113,29 +124,44 @@ def write_results(
     files: Mapping[str, Content],
     inputs: Iterable[Path] = (),
 ) -> None:
-    """Write `summary.json` and `files`. Nothing in `folder` changes until all are on disk."""
+    """Write `summary.json` and `files`, unless that would replace an input or a stranger's file."""
     check_destination(folder, [*files, SUMMARY], inputs)
-    earlier = set(_earlier_outputs(folder)) - {SUMMARY}
-    stale_report = REPORT in earlier and REPORT not in files
-    kept = {name for name in earlier - {REPORT} if (folder / name).exists()}
-    listing = json_text(
-        {**summary, "files": sorted(files), "earlier_files": sorted(kept - set(files))}
-    )
+    replace_results(folder, summary, files)
+
+
+def replace_results(folder: Path, summary: Mapping[str, Any], files: Mapping[str, Content]) -> None:
+    """Nothing in `folder` changes until all are on disk. They then move in, in their order."""
+    earlier = _earlier_summary(folder)
+    present = {name for name in _listed(earlier) - set(files) if (folder / name).exists()}
+    left, stale = sorted(present - {REPORT}), sorted(present & {REPORT})
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
-            staged = {SUMMARY: listing, **files}
-            for name, content in staged.items():
+            for name, content in files.items():
                 _write(Path(staging, name), content)
-            for name in staged:
+            new = {n: _checksum(Path(staging, n)) for n in files if n.endswith(_EDITABLE)}
+            old = earlier.get("checksums", {})
+            checksums = new | {name: old[name] for name in left if name in old}
+            listing = {"files": sorted(files), "earlier_files": left, "checksums": checksums}
+            _write(Path(staging, SUMMARY), json_text({**summary, **listing}))
+            for name in [*new, *stale]:
+                _set_aside_if_edited(folder / name, [old.get(name), new.get(name)])
+            for name in [SUMMARY, *files]:
                 if (folder / name).is_dir():
                     _copy_additions(folder / name, Path(staging, name))
                     shutil.move(folder / name, Path(staging, f"{name}.old"))
                 Path(staging, name).replace(folder / name)
-        if stale_report:
-            (folder / REPORT).unlink(missing_ok=True)
+        for name in stale:
+            (folder / name).unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from error
+
+
+def _set_aside_if_edited(path: Path, our_checksums: Container[str | None]) -> None:
+    if path.is_file() and _checksum(path) not in our_checksums:
+        names = (path.with_stem(f"{path.stem}.edited-{number}") for number in count(1))
+        aside = path.rename(next(name for name in names if not os.path.lexists(name)))
+        _log.warning("%s may hold your edits, so it was kept as %s.", path, aside.name)
 
 
 def replace_file(path: Path, content: Content) -> None:

@@ -14,7 +14,7 @@ from physiostat.io.grids import is_path
 from physiostat.io.headers import Match, check_choices, matches_among
 from physiostat.io.monitors import Channel, is_monitor_file, open_monitor_file
 from physiostat.io.provenance import Provenance
-from physiostat.io.tables import Source, read_table, source_name
+from physiostat.io.tables import Source, locate_columns, read_table, source_name
 from physiostat.io.values import read_values
 
 TIME = Column(
@@ -50,12 +50,14 @@ class Recording:
 
     table: a tabular source's rows in order of time; with no channel, it is a list of events.
     origin_s: the date of time 0 in seconds since 1970, where the source has dates.
+    other_origin_s: the same with the month first, where the source leaves the order open.
     """
 
     signals: Mapping[str, Signal]
     provenance: Provenance = field(default_factory=Provenance)
     table: pl.DataFrame | None = None
     origin_s: float | None = None
+    other_origin_s: float | None = None
 
     def offset_from(self, other: "Recording") -> float:
         """What to add to these times to put them on the clock of `other`."""
@@ -66,7 +68,18 @@ class Recording:
                 "One file's times are dates and the main recording's are not, so they cannot be "
                 "lined up. Give both as dates, or both as seconds."
             )
-        return self.origin_s - other.origin_s
+        # Two files of one recording settle each other's day and month: a swap is weeks away.
+        ours = self.origin_s, self.other_origin_s or self.origin_s
+        theirs = other.origin_s, other.other_origin_s or other.origin_s
+        return min((own_s - their_s for own_s in ours for their_s in theirs), key=abs)
+
+    @property
+    def span_s(self) -> tuple[float, float]:
+        """The first and the last time."""
+        times = [signal.time_s for signal in self.signals.values() if len(signal.time_s)]
+        if self.table is not None:
+            times = [self.table[TIME.name].to_numpy()]
+        return min((t.min() for t in times), default=0), max((t.max() for t in times), default=0)
 
 
 def read_channels(
@@ -93,7 +106,36 @@ def read_channels(
     )
     frame, provenance = _in_time_order(read.frame, groups, read.provenance, source_name(source))
     signals = {c.name: signal_of(frame, c.name) for c in channels if c.name in frame and not by}
-    return Recording(signals, provenance, frame, read.origin_s)
+    return Recording(signals, provenance, frame, read.origin_s, read.other_origin_s)
+
+
+def read_beside(
+    main: Recording, source: Source, channels: Sequence[Column], columns: Mapping[str, str]
+) -> Recording:
+    """A second file of the recording `main`, or an array of times, on the clock of `main`.
+
+    A time column chosen in `columns` applies only if this file has that header too.
+    """
+    if isinstance(source, np.ndarray | list | tuple):
+        source = {TIME.name: source}
+    chosen = {c.name: columns[c.name] for c in channels if c.name in columns}
+    if TIME.name in columns and not (is_path(source) and is_monitor_file(Path(str(source)))):
+        headers = list(enumerate(locate_columns(source, [TIME])[0]))
+        if matches_among(TIME, headers, columns[TIME.name]):
+            chosen[TIME.name] = columns[TIME.name]
+    read = read_channels(source, channels, chosen)
+    offset_s = read.offset_from(main)
+    signals = {name: signal.shifted(offset_s) for name, signal in read.signals.items()}
+    table = None if read.table is None else read.table.with_columns(pl.col(TIME.name) + offset_s)
+    beside = Recording(signals, read.provenance, table)
+    (first_s, last_s), (main_first_s, main_last_s) = beside.span_s, main.span_s
+    if first_s > main_last_s or last_s < main_first_s:
+        raise InputError(
+            f"{source_name(source)} runs from {first_s:,.0f} to {last_s:,.0f} s and the main "
+            f"recording from {main_first_s:,.0f} to {main_last_s:,.0f} s, so they do not overlap. "
+            "Both must be on one clock."
+        )
+    return beside
 
 
 def signal_of(frame: pl.DataFrame, name: str) -> Signal:

@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -38,12 +38,14 @@ class Table:
 
     matches: the header and the written unit behind each column.
     origin_s: where times were dates, the earliest in seconds since 1970; it became time 0.
+    other_origin_s: the same with the month first, where the file leaves the order open.
     """
 
     frame: pl.DataFrame
     provenance: Provenance
     matches: Mapping[str, Match] = field(default_factory=dict)
     origin_s: float | None = None
+    other_origin_s: float | None = None
 
 
 def source_name(source: Source) -> str:
@@ -84,9 +86,7 @@ def read_table(
         inputs=(Path(source),) if is_path(source) else (),  # type: ignore[arg-type]
         simulated=SIMULATED.name in frame and bool(frame[SIMULATED.name].sum()),
     )
-    return Table(
-        frame.drop(SIMULATED.name, strict=False), provenance, table.matches, table.origin_s
-    )
+    return replace(table, frame=frame.drop(SIMULATED.name, strict=False), provenance=provenance)
 
 
 def locate_columns(
@@ -189,7 +189,8 @@ def _convert(
         and any(s.str.contains(r"\d,\d").any() for s in samples)
     ):
         file_mark = ","
-    provenance, origin_s = Provenance(), None
+    provenance = Provenance()
+    origins_s: list[float | None] = []
     usable = pl.repeat(True, cells.height, eager=True)
     converted, clocks = {}, []
     for match in matches:
@@ -213,7 +214,8 @@ def _convert(
                 )
         provenance = provenance.noting(*filter(None, [values.note]))
         converted[column.name] = series
-        origin_s = values.origin_s if origin_s is None else origin_s
+        if values.origin_s is not None and not origins_s:
+            origins_s = [values.origin_s, values.other_origin_s]
         clocks += [column] if values.is_clock else []
     frame = pl.DataFrame(converted)
     groups = [name for name in clock_restarts_by if name in frame]
@@ -225,7 +227,7 @@ def _convert(
         reasons = "; ".join(f"{reason}: {count}" for reason, count in provenance.left_out.items())
         raise InputError(f"no row is complete ({reasons}).")
     frame = frame if usable.all() else frame.filter(usable)
-    return Table(frame, provenance, {match.column.name: match for match in matches}, origin_s)
+    return Table(frame, provenance, {match.column.name: match for match in matches}, *origins_s)
 
 
 def _screened(

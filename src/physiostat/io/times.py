@@ -69,8 +69,11 @@ def past_midnight(seconds: pl.Expr) -> pl.Expr:
     return seconds + DAY_S * (turns - turns.min()) + 3600 * hours
 
 
-def parse_dates(text: pl.Series, order: str, only_differences_matter: bool) -> pl.Series:
-    """Datetimes, in UTC where an offset is given. `order` is `dmy`, `mdy` or empty."""
+def parse_dates(text: pl.Series, order: str, only_differences_matter: bool) -> list[pl.Series]:
+    """Datetimes, in UTC where an offset is given. `order` is `dmy`, `mdy` or empty.
+
+    Gives one reading; or day first and month first, where only the starting date tells them apart.
+    """
     parts = text.str.extract_groups(_STAMP).struct.unnest()
     year_first = pl.col("1").str.contains(r"^\d{4}$")
     first_named, second_named = _whole(1).is_null(), _whole(2).is_null()
@@ -95,13 +98,15 @@ def parse_dates(text: pl.Series, order: str, only_differences_matter: bool) -> p
         return parts.select(date + pl.duration(microseconds=(seconds * 1e6).round())).to_series()
 
     if order or parts.select(year_first.all()).item():
-        return read(order == "mdy")
+        return [read(order == "mdy")]
     day_first, month_first = read(False), read(True)
     if day_first.null_count() != month_first.null_count():
-        return min(day_first, month_first, key=pl.Series.null_count)
+        return [min(day_first, month_first, key=pl.Series.null_count)]
     shift = (day_first - month_first).drop_nulls()
-    if (shift.to_physical() == 0).all() or (only_differences_matter and shift.n_unique() == 1):
-        return day_first
+    if (shift.to_physical() == 0).all():
+        return [day_first]
+    if only_differences_matter and shift.n_unique() == 1:
+        return [day_first, month_first]
     example = text.filter(day_first != month_first)[0]
     raise InputError(
         f"in {example!r} the day or the month may come first. Give the unit dmy or mdy"

@@ -24,6 +24,7 @@ class Values:
     note: str = ""
     is_clock: bool = False
     origin_s: float | None = None
+    other_origin_s: float | None = None
 
 
 def read_values(cells: pl.Series, match: Match, file_mark: str | None) -> Values:
@@ -134,7 +135,7 @@ def _read_times(cells: pl.Series, match: Match) -> Values | None:
         return _compared(cells.dt.total_microseconds() / 1e6 * per_second, cells)
     if cells.dtype in (pl.Datetime, pl.Date):
         written = cells
-        dates = cells.cast(pl.Datetime("us"))
+        dates, others = cells.cast(pl.Datetime("us")), []
     else:
         written = clean_text(cells)
         spelling = times.spelling(written)
@@ -146,7 +147,7 @@ def _read_times(cells: pl.Series, match: Match) -> Values | None:
             seconds = times.parse_clock(written, unit, in_minutes=column.unit != "s")
             return Values(seconds, seconds.is_null() & written.is_not_null(), is_clock=True)
         try:
-            dates = times.parse_dates(
+            dates, *others = times.parse_dates(
                 written, unit if unit in DATE_ORDERS else "", column.kind == "time"
             )
         except InputError as error:
@@ -156,4 +157,9 @@ def _read_times(cells: pl.Series, match: Match) -> Values | None:
     microseconds = dates.to_physical()
     origin = int(microseconds.min())  # type: ignore[arg-type]
     elapsed = (microseconds - origin) / 1e6 * per_second
-    return Values(elapsed, elapsed.is_null() & written.is_not_null(), origin_s=origin / 1e6)
+    return Values(
+        elapsed,
+        elapsed.is_null() & written.is_not_null(),
+        origin_s=origin / 1e6,
+        other_origin_s=others[0].dt.epoch("us").sort(nulls_last=True)[0] / 1e6 if others else None,
+    )

@@ -7,15 +7,14 @@ series whose k-th coefficient has SD σ τ₁ k⁻²; the cycle is a Fourier ser
 has SD σ τ₂ h⁻ᵈ. This is the model of `stats.marginal`, compiled, on a grid of τ₁, τ₂ and d.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numba import njit
 
-from physiostat.work import count_jobs
+from physiostat.work import in_threads
 
 HARMONICS = 5
 CURVE_POINTS = 48
@@ -265,19 +264,6 @@ def _fit_all(
             for i in range(last - first):
                 parts[part, first + i] += mean[j] * term[i]
     return spans, parts
-
-
-def in_threads(
-    function: Callable[[Sequence[Any]], list[Any]], items: Sequence[Any], jobs: int | None
-) -> list[Any]:
-    """`function` over batches of `items` on all cores; compiled code releases the GIL."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    batches = [items[first : first + 128] for first in range(0, len(items), 128)]
-    if len(batches) < 2:
-        return function(items) if items else []
-    with ThreadPoolExecutor(count_jobs(jobs)) as pool:
-        return [output for batch in pool.map(function, batches) for output in batch]
 
 
 @cache

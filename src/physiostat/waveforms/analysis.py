@@ -55,11 +55,10 @@ def ppv(
     if start_s is not None and end_s is not None and not start_s < end_s:
         raise InputError(f"start is {start_s:g} and end is {end_s:g}; start must come first.")
     by, chosen = list(dict.fromkeys([by] if isinstance(by, str) else by)), dict(columns or {})
-    for_resp = {name: chosen[name] for name in (TIME.name, *_BREATH_NAMES) if name in chosen}
     if resp is not None:
         chosen = {name: choice for name, choice in chosen.items() if name not in _BREATH_NAMES}
     recording = _read(source, by, chosen, with_breaths=resp is None and rr_per_min is None)
-    breaths = None if resp is None else read_breaths(resp, recording, for_resp)
+    breaths = None if resp is None else read_breaths(resp, recording, columns or {})
     provenance = recording.provenance + (breaths.provenance if breaths else Provenance())
 
     keys, tracks, spans = [], [], []

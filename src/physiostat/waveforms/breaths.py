@@ -1,17 +1,14 @@
 """When each breath begins, and where in its breath a moment lies."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from physiostat.errors import InputError
 from physiostat.io.columns import Column
-from physiostat.io.grids import is_path
-from physiostat.io.monitors import is_monitor_file
 from physiostat.io.provenance import Provenance
-from physiostat.io.signals import TIME, Recording, Signal, read_channels
+from physiostat.io.signals import TIME, Recording, Signal, read_beside
 from physiostat.io.tables import Source, locate_columns, source_name
 from physiostat.waveforms.columns import AIRWAY_FLOW, BREATH_CHANNELS, CO2, IMPEDANCE
 
@@ -52,15 +49,9 @@ def breaths_in(signals: Mapping[str, Signal]) -> Breaths | None:
     return found
 
 
-def read_breaths(
-    source: Source, main: Recording, columns: Mapping[str, str] | None = None
-) -> Breaths:
+def read_breaths(source: Source, main: Recording, columns: Mapping[str, str]) -> Breaths:
     """From a respiratory signal or a list of inspiration times, on the clock of `main`."""
-    if isinstance(source, np.ndarray | list | tuple):
-        source = {TIME.name: source}
-    if columns and TIME.name in columns and not _has_header(source, columns[TIME.name]):
-        columns = {name: choice for name, choice in columns.items() if name != TIME.name}
-    recording = read_channels(source, breath_channels(columns or {}), columns)
+    recording = read_beside(main, source, breath_channels(columns), columns)
     breaths = breaths_in(recording.signals)
     if breaths is None and recording.table is not None:
         breaths = Breaths(recording.table[TIME.name].to_numpy(), "inspiration times")
@@ -76,14 +67,7 @@ def read_breaths(
             f"{source_name(source)}: fewer than two breaths were found. It must hold inspiration "
             "times, or a channel of airway pressure (paw), flow, co2 or impedance (resp)."
         )
-    start_s = breaths.start_s + recording.offset_from(main)
-    return Breaths(start_s, breaths.source, recording.provenance)
-
-
-def _has_header(source: Source, choice: str) -> bool:
-    """Whether a time column chosen for the main file is in this one too."""
-    is_table = not (is_path(source) and is_monitor_file(Path(str(source))))
-    return is_table and choice.partition(":")[0] in locate_columns(source)[0]
+    return replace(breaths, provenance=recording.provenance)
 
 
 def find_inspirations(signal: Signal, channel: str) -> np.ndarray:

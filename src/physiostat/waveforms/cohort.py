@@ -17,7 +17,7 @@ import polars as pl
 from physiostat import __version__
 from physiostat.errors import InputError
 from physiostat.io.monitors import MONITOR_SUFFIXES, companion_files, segment_headers
-from physiostat.io.outputs import REPORT, json_text, replace_file
+from physiostat.io.outputs import REPORT, Content, json_text, replace_results
 from physiostat.io.provenance import Provenance
 from physiostat.report.page import Block, Caution, KeyFigures, Links, Plot, Rows, Section
 from physiostat.report.theme import BLUE, new_figure
@@ -38,12 +38,12 @@ _DONE = "done.json"
 
 @dataclass(frozen=True)
 class _Outcome:
-    """One file's windows and the files of its folder, or why there are none."""
+    """One file's windows with the summary and files of its folder, or why there are none."""
 
     windows: pl.DataFrame | None = None
     error: str | None = None
     provenance: Provenance = Provenance()
-    result_files: dict[str, Any] | None = None
+    to_save: tuple[dict[str, Any], dict[str, Content]] | None = None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -160,8 +160,8 @@ def ppv_cohort(
         task, [paths[name] for name in pending], label="Recordings", jobs=jobs, scheduler=scheduler
     )
     for name, outcome in zip(pending, results, strict=True):
-        outcomes[name] = replace(outcome, result_files=None)
-        if folder and outcome.result_files:
+        outcomes[name] = replace(outcome, to_save=None)
+        if folder and outcome.to_save:
             _keep(folder / homes[name], outcome, keys[name])
     read = {name: windows for name in paths if (windows := outcomes[name].windows) is not None}
     if not read:
@@ -249,28 +249,19 @@ def _analyse(path: Path, options: dict[str, Any], keep_files: bool, report: bool
         return _Outcome(
             error=f"{path.name}: {message}" + " Run it alone to see more." * bool(quoted)
         )
-    files = (
-        {**result.files_to_save(report), "summary.json": json_text(result.summary())}
-        if keep_files
-        else None
-    )
-    return _Outcome(result.windows, None, replace(result.provenance, inputs=()), files)
+    to_save = (result.summary(), result.files_to_save(report)) if keep_files else None
+    return _Outcome(result.windows, None, replace(result.provenance, inputs=()), to_save)
 
 
 def _keep(home: Path, outcome: _Outcome, key: str) -> None:
     """The marker goes first and comes back last, so a folder with one is whole."""
-    assert outcome.result_files is not None and outcome.windows is not None
-    for name in (_DONE, REPORT):
-        (home / name).unlink(missing_ok=True)
+    assert outcome.to_save is not None and outcome.windows is not None
+    (home / _DONE).unlink(missing_ok=True)
     exact = io.BytesIO()
     outcome.windows.write_parquet(exact)
     marker = json_text({"key": key, "provenance": outcome.provenance})
-    for name, content in {
-        **outcome.result_files,
-        "windows.parquet": exact.getvalue(),
-        _DONE: marker,
-    }.items():
-        replace_file(home / name, content)
+    summary, files = outcome.to_save
+    replace_results(home, summary, {**files, "windows.parquet": exact.getvalue(), _DONE: marker})
 
 
 def _earlier_outcome(home: Path, key: str) -> _Outcome | None:

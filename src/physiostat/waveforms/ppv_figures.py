@@ -10,7 +10,7 @@ from physiostat.report.theme import BLUE, GREEN, GREY, INK, ORANGE, RED, band, n
 from physiostat.waveforms.beats import OK
 from physiostat.waveforms.models import CURVE_POSITIONS, PulseFit
 from physiostat.waveforms.track import AF
-from physiostat.waveforms.windows import Window
+from physiostat.waveforms.window import Window
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

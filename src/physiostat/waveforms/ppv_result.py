@@ -11,8 +11,9 @@ from physiostat.report.theme import theme
 from physiostat.result import Result
 from physiostat.waveforms import ppv_figures
 from physiostat.waveforms.beats import OK
+from physiostat.waveforms.screens import TOO_UNCERTAIN
 from physiostat.waveforms.track import AF, Settings
-from physiostat.waveforms.windows import TOO_UNCERTAIN, Window
+from physiostat.waveforms.window import Window
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

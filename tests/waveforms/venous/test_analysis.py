@@ -129,7 +129,7 @@ def test_beats_in_step_with_the_breath_are_pointed_out():
         (None, {"start_s": 30, "end_s": 20}, "must end later"),
         (None, {"compare_s": (30, 60)}, "overlap"),
         (None, {"qrs": np.arange(50) * 800.0}, "one clock"),
-        (None, {"resp": np.arange(100.0, 200, 4)}, "outside any breath"),
+        (None, {"resp": np.arange(100.0, 200, 4)}, "do not overlap"),
         (None, {"qrs": {"time_s": np.arange(999) / 99, "v9": np.ones(999)}}, "--column ecg="),
         (None, {"rr_per_min": 20}, "no one steady"),
         (None, {"rr_per_min": 14, "resp": [1, 5]}, "not both"),

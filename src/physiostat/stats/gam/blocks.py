@@ -7,7 +7,7 @@ nothing dearer to do than one Cholesky factor and its inverse.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -67,6 +67,7 @@ class Block:
 
     penalties: (smoothing parameters, size), each row the diagonal of one penalty.
     min_sp: the floor under each of its smoothing parameters.
+    only: a grouping variable and one level of it; the design matrix is zero in other rows.
     """
 
     term: str
@@ -74,6 +75,7 @@ class Block:
     transforms: tuple[np.ndarray, ...]
     penalties: np.ndarray
     min_sp: float = 0.0
+    only: tuple[str, Any] | None = None
 
     @property
     def width(self) -> int:
@@ -84,20 +86,24 @@ class Block:
         """The number of coefficients."""
         return self.penalties.shape[1]
 
-    def rows(self, data: Data) -> LocalRows:
+    def basis(self, data: Data) -> csr_array:
+        """The local basis, (rows, width)."""
+        covered = np.ones(len(next(iter(data.values()))), dtype=bool)
+        if self.only:
+            covered = data[self.only[0]] == self.only[1]
+            data = take_rows(data, np.flatnonzero(covered))
         columns, values = self.margins[0].rows(data)
         for margin, transform in zip(self.margins[1:], self.transforms[1:], strict=True):
             inner, factors = margin.rows(data)
             shape = len(columns), columns.shape[1] * inner.shape[1]
             columns = (columns[:, :, None] * len(transform) + inner[:, None]).reshape(shape)
             values = (values[:, :, None] * factors[:, None]).reshape(shape)
-        return columns, values
+        starts = np.append(0, np.cumsum(covered) * values.shape[1])
+        return csr_array((values.ravel(), columns.ravel(), starts), (len(covered), self.width))
 
     def values(self, data: Data, coef: np.ndarray) -> np.ndarray:
         """The design matrix times `coef`, without forming it."""
-        local = _kronecker_times(self.transforms, coef[:, None])[:, 0]
-        columns, values = self.rows(data)
-        return np.einsum("ij,ij->i", local[columns], values)
+        return self.basis(data) @ _kronecker_times(self.transforms, coef[:, None])[:, 0]
 
     def reduce(self, local: np.ndarray) -> np.ndarray:
         """Rows indexed by the local basis, (width, m), as rows indexed by coefficient."""
@@ -111,15 +117,6 @@ def _kronecker_times(factors: Sequence[np.ndarray], matrix: np.ndarray) -> np.nd
         matrix = factor @ matrix.reshape(done, factor.shape[1], -1)
         done *= len(factor)
     return matrix.reshape(done, count)
-
-
-def sparse_rows(parts: Sequence[LocalRows], widths: Sequence[int]) -> csr_array:
-    """Local bases side by side."""
-    offsets = np.cumsum([0, *widths])
-    columns = np.hstack([part[0] + offset for part, offset in zip(parts, offsets, strict=False)])
-    values = np.hstack([part[1] for part in parts])
-    starts = np.arange(0, values.size + 1, values.shape[1])
-    return csr_array((values.ravel(), columns.ravel(), starts), shape=(len(values), offsets[-1]))
 
 
 def take_rows(data: Data, rows: slice | np.ndarray) -> Data:

@@ -9,10 +9,11 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array, hstack
 from threadpoolctl import threadpool_limits
 
 from physiostat.errors import InputError, check_range
-from physiostat.stats.gam.blocks import Block, Data, sparse_rows, take_rows
+from physiostat.stats.gam.blocks import Block, Data, take_rows
 from physiostat.stats.gam.model import AdditiveFit, read_variables
 from physiostat.stats.gam.reml import MAX_AR1, Criterion, ar1_weights, minimise
 from physiostat.stats.gam.terms import Factor, Term, check_coefficients
@@ -124,9 +125,8 @@ def _local_grams(
         skip = int(start > 0)
         rows = slice(start - skip, start + _ROWS_AT_ONCE)
         part, values = take_rows(data, rows), y[rows, None]
-        zeros = np.zeros(values.shape, dtype=int)
-        parts = [(zeros, np.ones_like(values)), *(b.rows(part) for b in blocks), (zeros, values)]
-        z = sparse_rows(parts, widths)
+        ones = csr_array(np.ones_like(values))
+        z = hstack([ones, *(block.basis(part) for block in blocks), csr_array(values)], "csr")
         own = z[1:] if skip else z
         whole = (own.T @ own).toarray()
         grams[0] += whole

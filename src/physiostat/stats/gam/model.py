@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from physiostat.errors import InputError, check_choice
 from physiostat.stats.gam.blocks import Block, Data, take_rows
-from physiostat.stats.gam.splines import dense
 from physiostat.stats.gam.terms import Factor, Term
 from physiostat.stats.marginal import PenalisedFit
 
@@ -91,7 +90,7 @@ class AdditiveFit:
         design[:, 0] = INTERCEPT in names
         for block, span in self.blocks:
             if block.term in names:
-                design[:, span] = block.reduce(dense(block.rows(variables), block.width).T).T
+                design[:, span] = block.reduce(block.basis(variables).T.toarray()).T
         return design
 
     def predict(self, data: Mapping[str, ArrayLike], terms: Choice = None) -> np.ndarray:
@@ -108,11 +107,11 @@ class AdditiveFit:
     def standard_error(self, data: Mapping[str, ArrayLike], terms: Choice = None) -> np.ndarray:
         """The posterior standard deviation of `predict`, or the jackknife's if that is larger."""
         variables, count = self._read(data, self._names(terms))
-        columns = self.columns(terms)
-        covariance = self.covariance[np.ix_(columns, columns)]
         variance = np.empty(count)
         for rows in _batches(count, len(self.coef)):
-            design = self.design(take_rows(variables, rows), terms)[:, columns]
+            design = self.design(take_rows(variables, rows), terms)
+            columns = np.flatnonzero(design.any(axis=0))
+            design, covariance = design[:, columns], self.covariance[np.ix_(columns, columns)]
             variance[rows] = np.maximum(
                 np.einsum("ij,ij->i", design @ covariance, design),
                 np.square(design @ self.jackknife[:, columns].T).sum(axis=1),
@@ -135,7 +134,7 @@ class AdditiveFit:
         factors = {term.name for term in self.terms if isinstance(term, Factor)} & set(variables)
         for block, _ in self.blocks:
             if block.term in factors:
-                block.rows(variables)  # Refuses a level that the model has not seen.
+                block.basis(variables)  # Refuses a level that the model has not seen.
         return variables, max(map(len, variables.values()), default=1)
 
 

@@ -119,17 +119,9 @@ class _Smooth(Term):
         block = replace(self._block(data), min_sp=self.min_sp)
         if not self.by:
             return [block]
-        margin = LevelMargin(self.by, _levels(data, self.by))
-        check_coefficients(len(margin.levels) * block.size)
-        # One column of indicators is all that a level's block needs.
-        return [
-            replace(
-                block,
-                margins=(LevelMargin(self.by, level, takes_new=True), *block.margins),
-                transforms=(np.eye(1), *block.transforms),
-            )
-            for level in margin.levels[:, None]
-        ]
+        levels = _levels(data, self.by)
+        check_coefficients(len(levels) * block.size)
+        return [replace(block, only=(self.by, level)) for level in levels]
 
 
 @dataclass(frozen=True, eq=False)

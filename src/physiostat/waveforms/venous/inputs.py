@@ -9,7 +9,7 @@ from physiostat.errors import InputError
 from physiostat.io.columns import Column
 from physiostat.io.limits import check_limit
 from physiostat.io.provenance import Provenance
-from physiostat.io.signals import TIME, Recording, Signal, read_channels
+from physiostat.io.signals import TIME, Recording, Signal, read_beside, read_channels
 from physiostat.io.tables import Source, locate_columns, source_name
 from physiostat.waveforms.breaths import Breaths, breath_channels, breaths_in, read_breaths
 from physiostat.waveforms.columns import ABP, BREATH_CHANNELS, CVP, ECG
@@ -82,7 +82,7 @@ def read_inputs(
     if qrs is None:
         heartbeats = _heartbeats_in(nearby, source)
     else:
-        heartbeats, read = _read_heartbeats(qrs, main, heart, span_s)
+        heartbeats, read = _read_heartbeats(qrs, main, columns, span_s)
         provenance += read
     if heartbeats.source == "arterial pulse":
         provenance = provenance.noting(
@@ -92,7 +92,7 @@ def read_inputs(
         )
     breaths = None
     if resp is not None:
-        breaths = read_breaths(resp, main, lungs)
+        breaths = read_breaths(resp, main, columns)
         provenance += breaths.provenance
     elif (found := breaths_in(nearby)) and len(found.start_s) > 2:
         breaths = found
@@ -128,14 +128,11 @@ def _heartbeats_in(signals: Mapping[str, Signal], source: Source) -> Heartbeats:
 def _read_heartbeats(
     source: Source, main: Recording, columns: Mapping[str, str], span_s: tuple[float, float]
 ) -> tuple[Heartbeats, Provenance]:
-    if isinstance(source, np.ndarray | list | tuple):
-        source = {TIME.name: source}
-    recording = read_channels(source, _HEART_CHANNELS, columns)
-    offset_s = recording.offset_from(main)
+    recording = read_beside(main, source, _HEART_CHANNELS, columns)
     if recording.signals or recording.table is None:
-        signals = {n: s.shifted(offset_s).between(*span_s) for n, s in recording.signals.items()}
+        signals = {name: signal.between(*span_s) for name, signal in recording.signals.items()}
         return _heartbeats_in(signals, source), recording.provenance
-    qrs_s = recording.table[TIME.name].to_numpy() + offset_s
+    qrs_s = recording.table[TIME.name].to_numpy()
     if len(qrs_s) > 1 and np.median(np.diff(qrs_s)) < _SHORTEST_BEAT_S:
         headers = ", ".join(map(repr, locate_columns(source, [TIME])[0]))
         raise InputError(
