@@ -1,7 +1,7 @@
 """Time each area through the real app in Chromium, from choosing a file to seeing the report.
 
 Each timing is a new visitor's, who chooses the file the moment that the task is open, so it
-includes starting the visitor's worker and loading its libraries.
+includes loading the task's own libraries while the server starts its next spare worker.
 """
 
 import re

@@ -2,7 +2,7 @@ import os
 import re
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -47,20 +47,17 @@ def browser(chromium):
 
     expect.set_options(timeout=120_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
-@pytest.fixture
-def visit(browser):
-    """`visit(url, phone=False)` gives a new visitor's page, once Shiny has connected.
-
-    The test fails if a page asks another server for anything, breaks the content security
-    policy or has a script error.
-    """
+@contextmanager
+def visitors(browser):
     contexts, faults = [], []
 
     def open_page(url, phone=False):
-        context = browser.new_context(viewport=PHONE if phone else DESKTOP, has_touch=phone)
+        size = PHONE if phone else DESKTOP
+        # Without smooth scrolling, no test waits for an animation or races with one.
+        context = browser.new_context(viewport=size, has_touch=phone, reduced_motion="reduce")
         context.set_default_timeout(120_000)
         contexts.append(context)
         page = context.new_page()
@@ -77,3 +74,21 @@ def visit(browser):
     for context in contexts:
         context.close()
     assert not faults
+
+
+@pytest.fixture
+def visit(browser):
+    """`visit(url, phone=False)` gives a new visitor's page, once Shiny has connected.
+
+    The test fails if a page asks another server for anything, breaks the content security
+    policy or has a script error.
+    """
+    with visitors(browser) as open_page:
+        yield open_page
+
+
+@pytest.fixture(scope="module")
+def long_visit(browser):
+    """The same, for a page that a module's tests share."""
+    with visitors(browser) as open_page:
+        yield open_page

@@ -1,4 +1,6 @@
 import re
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -11,31 +13,16 @@ PATIENT = {
     "age_y": "47",
     "sex": "M",
     "bmi_kg_m2": "38.5",
-    "hypertension": "1",
-    "diabetes": "0",
-    "charlson": "2",
-    "sofa_respiratory": "3",
-    "sofa_cns": "4",
-    "sofa_cardiovascular": "1",
-    "sofa_hepatic": "0",
-    "sofa_coagulation": "0",
-    "sofa_renal": "2",
+    "diabetes": "",
     "covid19": "1",
-    "wbc_1e9_l": "",
-    "glucose_mmol_l": "9.1",
-    "lactate_mmol_l": "",
     "propofol_mg_kg_h": "3.6",
-    "days_to_ventilation": "1",
 }
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("developed")
-    cohort = risk.simulate(2500, 2).data
-    options = {"algorithms": ["logistic", "lightgbm"], "trials": 1, "folds": 2, "jobs": 1}
-    risk.develop(cohort, config="propofol", **options).save(folder, report=False)
-    return folder
+def folder():
+    """A released model, which averages all six algorithms."""
+    return Path(__file__).parents[1] / "risk/fixtures/model-v1"
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +33,17 @@ def model(folder):
 @pytest.fixture(scope="module")
 def server(start_server, folder):
     return start_server("risk", "serve", folder)
+
+
+@pytest.fixture(scope="module")
+def regular(server, long_visit):
+    return long_visit(server.url)
+
+
+@pytest.fixture
+def page(regular):
+    regular.get_by_role("button", name="Clear").click()
+    return regular
 
 
 def predicted(model, patient):
@@ -71,15 +69,12 @@ def calculate(page):
     page.get_by_role("button", name="Calculate").click()
 
 
-def test_the_page_gives_the_risk_that_risk_predict_gives(
-    server, visit, folder, model, cli, tmp_path
-):
+def test_the_page_gives_the_risk_that_risk_predict_gives(page, folder, model, cli, tmp_path):
     pl.DataFrame([PATIENT]).write_csv(tmp_path / "patient.csv")
     done = cli("risk", "predict", folder, tmp_path / "patient.csv", "--out", tmp_path / "out")
     assert done.code == 0
     expected = pl.read_csv(tmp_path / "out" / "predictions.csv").row(0, named=True)
 
-    page = visit(server.url)
     fill(page, model, PATIENT)
     calculate(page)
     assert shown_risk(page) == pytest.approx(expected["risk"], rel=1e-6)
@@ -91,8 +86,7 @@ def test_the_page_gives_the_risk_that_risk_predict_gives(
     assert f"{model.validation['auroc']:.2f}" in page.inner_text("#validation")
 
 
-def test_a_unit_switch_changes_the_range_and_the_reading(server, visit, model):
-    page = visit(server.url)
+def test_a_unit_switch_changes_the_range_and_the_reading(server, page, model):
     fill(page, model, PATIENT | {"propofol_mg_kg_h": "60"})
     calculate(page)
     assert "is 60 mg/kg/h; it must be from 0 to 12 mg/kg/h" in page.inner_text("[role=alert]")
@@ -117,12 +111,12 @@ def test_a_phone_and_a_keyboard_are_enough(server, visit, model):
     assert page.evaluate("() => document.documentElement.scrollWidth <= innerWidth")
 
 
-def test_an_answer_goes_when_its_values_change_and_visitors_are_apart(server, visit, model):
-    pages = [visit(server.url), visit(server.url)]
+def test_an_answer_goes_when_its_values_change_and_visitors_are_apart(server, page, visit, model):
+    pages = [page, visit(server.url)]
     patients = [PATIENT, PATIENT | {"age_y": "85", "propofol_mg_kg_h": "0.5"}]
-    for page, patient in zip(pages, patients, strict=True):
-        fill(page, model, patient)
-        calculate(page)
+    for own, patient in zip(pages, patients, strict=True):
+        fill(own, model, patient)
+        calculate(own)
     expected = [predicted(model, patient) for patient in patients]
     assert expected[0] > expected[1]
     assert [shown_risk(page) for page in pages] == pytest.approx(expected)
@@ -139,6 +133,16 @@ def test_a_value_beyond_the_models_experience_is_pointed_out(model):
     row[position] = float(limit)
     assert repr(float(model.risk(row)[0])) in extreme
     assert "beyond" not in str(respond(model, {f"value{position}": "28"}))
+
+
+def test_a_far_value_is_pointed_out_where_the_model_sets_no_limits(model):
+    preparation = model.pipeline.preparation
+    limits = np.full_like(preparation.coding.limits, np.inf) * [[-1], [1]]
+    preparation = replace(preparation, coding=replace(preparation.coding, limits=limits))
+    unlimited = replace(model, pipeline=replace(model.pipeline, preparation=preparation))
+    name = f"value{[feature.name for feature in model.features].index('bmi_kg_m2')}"
+    assert "is 89 kg/m2, far from" in str(respond(unlimited, {name: "89"}))
+    assert "far from" not in str(respond(unlimited, {name: "35"}))
 
 
 def test_typed_markup_stays_text(model):

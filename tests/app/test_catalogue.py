@@ -14,7 +14,14 @@ from physiostat.app.tasks import make_call
 from physiostat.cli.main import run
 
 each_task = pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
-TYPED = {"number": ["-2.5"], "whole": ["3"], "headers": ["a b", "c's"], "on": ["y"], "off": ["y"]}
+TYPED = {
+    "number": ["-2,5"],
+    "whole": ["3"],
+    "headers": ["a, b", "c's"],
+    "texts": ["a $b, c"],
+    "on": ["y"],
+    "off": ["y"],
+}
 # These change where the work is done, and not its result.
 LOGISTICS = {"jobs", "scheduler", "resume", "report"}
 
@@ -93,7 +100,6 @@ def test_the_example_runs_and_says_that_it_is_simulated(task, monkeypatch, tmp_p
     assert all(found.candidates for found in taken.found if found.column.required)
     paths = {slot: held.paths for slot, held in taken.held.items()}
     call = make_call(task, paths, {}, task.example_form)
-    function = jobs.api_function(task.function)
-    one_core = {"jobs": 1} if "jobs" in inspect.signature(function).parameters else {}
-    result = function(*call.arguments, **call.keywords, **one_core)
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    result = jobs.api_function(task.function)(*call.arguments, **call.keywords)
     assert result.provenance.simulated or not task.slots

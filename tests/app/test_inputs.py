@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import wfdb
 
-from physiostat import perfusion
+from physiostat import fluids, perfusion
 from physiostat.app import inputs
 from physiostat.app.catalogue import TASKS
 from physiostat.app.tasks import make_call
@@ -105,3 +105,19 @@ def test_only_the_model_is_taken_from_a_download(take, tmp_path):
 def test_a_file_named_like_an_option_stays_a_file():
     call = make_call(TASKS["ppv"], {"source": ["-a.csv"]}, {}, {})
     assert call.words[2] == call.arguments[0] == "./-a.csv"
+
+
+def test_a_header_with_a_comma_can_be_ticked():
+    rng = np.random.default_rng(0)
+    table = {"responder": np.arange(40) % 2, "SVV, %": rng.normal(12, 3, 40)}
+    call = make_call(TASKS["fluids-predict"], {"source": ["a.csv"]}, {}, {"predictors": ["SVV, %"]})
+    assert "SVV" in str(fluids.predict(table, **call.keywords))
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [("1,200", "a decimal comma or a thousands"), ("x", "be a number"), ("2,5", "a whole number")],
+)
+def test_an_unusable_number_is_refused_by_its_label(typed, message):
+    with pytest.raises(InputError, match=f"Minutes of history is '{typed}'.* {message}"):
+        make_call(TASKS["perfusion-fit"], {"source": ["a.csv"]}, {}, {"lags": [typed]})

@@ -9,6 +9,7 @@ import shutil
 import time
 import zipfile
 from contextlib import ExitStack
+from functools import partial
 from urllib.parse import urlsplit
 
 import polars as pl
@@ -26,6 +27,18 @@ def server(start_server):
     return start_server("app", "--max-upload-mb", 5)
 
 
+@pytest.fixture(scope="module")
+def regular(server, long_visit):
+    """One visitor, and so one worker, goes from task to task."""
+    return long_visit(server.url)
+
+
+@pytest.fixture
+def page(regular):
+    open_task(regular, "Venous return")  # Opening a task deletes the files of the last.
+    return regular
+
+
 @pytest.fixture
 def written(tmp_path):
     def write(name, frame, **options):
@@ -39,6 +52,7 @@ def written(tmp_path):
 def repeat(cli, tmp_path, monkeypatch):
     """Run the page's command where the uploads are. Its files must be those of the download."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # The app used every core.
 
     def check(page):
         words = shlex.split(page.inner_text("#command"))
@@ -53,7 +67,7 @@ def repeat(cli, tmp_path, monkeypatch):
         for table in tables:
             assert table.read_text() == (tmp_path / words[-1] / table.name).read_text()
         summaries = [
-            json.loads((folder / "summary.json").read_text()) | {"files": None}
+            json.loads((folder / "summary.json").read_text()) | {"files": 0, "checksums": 0}
             for folder in (from_app, tmp_path / words[-1])
         ]
         assert summaries[0] == summaries[1]
@@ -107,19 +121,21 @@ def fits_width(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
-def test_waveforms_from_odd_columns_to_a_clicked_window(server, visit, written, repeat):
+def test_waveforms_from_odd_columns_to_a_clicked_window(page, written, repeat):
     data = waveforms.simulate(duration_s=120).data
     odd = data.select("time_s", (pl.col("abp_mmHg") / 7.50062).alias("Kanal <b>2</b>"), "paw_cmH2O")
-    page = visit(server.url)
     open_task(page, "Pulse pressure variation")
     upload(page, written("Theatre 4's <i>case.csv", odd, separator=";", decimal_comma=True))
-    page.get_by_text("Not found in the file").click()
+    page.click("#run")
+    expect(page.locator("#problem")).to_contain_text("no column was found")
     page.get_by_label("Arterial pressure: column").select_option("Kanal <b>2</b>")
     page.get_by_label("Arterial pressure: unit").select_option("kPa")
     page.get_by_label("Window (s)").fill("40")
+    page.get_by_label("Step between windows").press_sequentially("12,5")
     expect(run(page).locator("h1")).to_have_text("Pulse pressure variation")
     assert not page.locator("#task :is(b, i)").count()
     windows = pl.read_csv(repeat(page) / "windows.csv")
+    assert windows["start_s"][1] == 12.5
     assert windows["ppv_pct"].median() == pytest.approx(12, abs=1.5)
 
     strip = page.locator("#view .chart svg")
@@ -128,22 +144,27 @@ def test_waveforms_from_odd_columns_to_a_clicked_window(server, visit, written, 
     expect(figure(page, f"Window {len(windows)} of {len(windows)}")).to_be_visible()
     expect(figure(page, "PPV (%)")).to_contain_text(f"{last['ppv_pct']:.1f} [")
     expect(page.locator(".drawing:not(.stale)")).to_contain_text(f"PPV {last['ppv_pct']:.1f}")
+    expect(page.locator("#outdated")).to_be_hidden()
+    page.get_by_label("Window (s)").fill("50")
+    expect(page.locator("#outdated")).to_be_visible()
 
 
-def test_fluids_on_a_phone(server, visit, written, repeat):
-    page = visit(server.url, phone=True)
+def test_fluids_on_a_phone(page, written, repeat, request):
+    request.addfinalizer(partial(page.set_viewport_size, page.viewport_size))
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.get_by_role("link", name="All analyses").click()
+    expect(page.locator("#home")).to_be_visible()
     assert fits_width(page)
     open_task(page, "Mini-fluid challenge")
     upload(page, written("study.csv", fluids.simulate(patients=60).data))
     page.get_by_label("A responder rises by over").fill("12")
     expect(run(page).locator("dl").first).to_contain_text("AUC")
-    expect(page.locator("#outcome .caution")).to_contain_text("Simulated")
+    expect(page.locator("#outcome > .caution")).to_contain_text("Simulated")
     assert fits_width(page)
     repeat(page)
 
 
-def test_rehab_from_a_fit_to_a_replay(server, visit, written, repeat):
-    page = visit(server.url)
+def test_rehab_from_a_fit_to_a_replay(page, written, repeat):
     open_task(page, "Fit a model of oxygen uptake")
     upload(page, written("cohort.csv", rehab.simulate(patients=5, breaths=2500).data))
     run(page)
@@ -163,8 +184,7 @@ def test_rehab_from_a_fit_to_a_replay(server, visit, written, repeat):
     expect(figure(page, "Time")).not_to_have_text("0:00")
 
 
-def test_perfusion_from_a_downloaded_fit_to_the_sliders(server, visit, written, repeat, tmp_path):
-    page = visit(server.url)
+def test_perfusion_from_a_downloaded_fit_to_the_sliders(page, written, repeat, tmp_path):
     open_task(page, "Fit a model of oxygen demand")
     upload(page, written("pump.csv", perfusion.simulate(30).data))
     run(page)
@@ -184,8 +204,7 @@ def test_perfusion_from_a_downloaded_fit_to_the_sliders(server, visit, written, 
     assert pl.read_csv(repeat(page) / "response.csv")["svo2_pct"][-1] == pytest.approx(expected)
 
 
-def test_risk_from_a_cohort_to_scores(server, visit, written, repeat):
-    page = visit(server.url)
+def test_risk_from_a_cohort_to_scores(page, written, repeat):
     open_task(page, "Develop a risk model")
     cohort = risk.simulate(900, 2).data
     kept = ("site", "age_y", "covid19", "propofol_mg_kg_h", "hypertriglyceridaemia")
@@ -205,10 +224,9 @@ def test_risk_from_a_cohort_to_scores(server, visit, written, repeat):
     assert len(pl.read_csv(repeat(page) / "predictions.csv")) == 900
 
 
-def test_bad_input_gets_the_commands_message_and_is_not_logged(server, visit, written, cli):
+def test_bad_input_gets_the_commands_message_and_is_not_logged(server, page, written, cli):
     cells = {"sv_baseline": ["Anna Jensen"] * 12, "sv_mini": [70] * 12, "sv_full": [80] * 12}
     path = written("study.csv", pl.DataFrame(cells))
-    page = visit(server.url)
     open_task(page, "Mini-fluid challenge")
     upload(page, path)
     page.click("#run")
@@ -218,8 +236,10 @@ def test_bad_input_gets_the_commands_message_and_is_not_logged(server, visit, wr
     assert server.log.read_text() == ""
 
 
-def test_visitors_are_apart_and_a_long_job_holds_up_nobody(server, visit, written):
-    slow, quick = visit(server.url), visit(server.url)
+def test_visitors_are_apart_and_a_long_job_holds_up_nobody(server, page, visit, written):
+    others = set(server.temp.glob("physiostat-*"))
+    slow, quick = visit(server.url), page
+    open_task(quick, "Sample size")
     open_task(slow, "Develop a risk model")
     upload(slow, written("ward-7.csv", risk.simulate(2000).data.drop("patient_id")))
     slow.select_option("[name=outcome]", "hypertriglyceridaemia")
@@ -228,7 +248,6 @@ def test_visitors_are_apart_and_a_long_job_holds_up_nobody(server, visit, writte
     slow.click("#run")
     expect(slow.locator("#doing")).to_contain_text(re.compile(r"\d of \d"))
 
-    open_task(quick, "Sample size")
     expect(run(quick).locator("dl").first).to_be_visible()
     assert ask(server, "GET", f"{address(slow)}/files/ward-7.csv")[0] == 200
     theirs = next(server.temp.rglob("ward-7.csv")).relative_to(server.temp).as_posix()
@@ -241,14 +260,12 @@ def test_visitors_are_apart_and_a_long_job_holds_up_nobody(server, visit, writte
     expect(slow.locator("#problem")).to_have_text("Error: The analysis was stopped.")
     left = address(slow)
     slow.close()
-    quick.close()
-    assert eventually(lambda: not list(server.temp.iterdir()))
+    assert eventually(lambda: set(server.temp.glob("physiostat-*")) <= others)
     assert ask(server, "GET", f"{left}/files/ward-7.csv")[0] == 404
     assert server.log.read_text() == ""
 
 
-def test_uploads_are_capped_and_other_sites_refused(server, visit, tmp_path):
-    page = visit(server.url)
+def test_uploads_are_capped_and_other_sites_refused(server, page, tmp_path):
     open_task(page, "Mini-fluid challenge")
     (tmp_path / "big.csv").write_bytes(b"0" * 5_100_000)
     page.set_input_files("[data-slot=source] input", tmp_path / "big.csv")
@@ -260,22 +277,26 @@ def test_uploads_are_capped_and_other_sites_refused(server, visit, tmp_path):
     assert ask(server, "PUT", f"{target}d.csv", b"0", Origin="http://other.example")[0] == 403
     assert ask(server, "GET", "/", Host="other.example")[0] == 403
     assert [path.name for path in server.temp.rglob("*.csv")] == ["a.csv"]
+    assert ask(server, "DELETE", target)[0] == 204
 
 
-def test_websockets_are_refused_to_other_sites_and_past_the_limit(server):
+def test_websockets_are_refused_to_other_sites_and_past_the_limit(server, regular):
     url = server.url.replace("http", "ws") + "websocket/"
     with pytest.raises(InvalidStatus, match="403"):
         connect(url, origin="http://other.example", proxy=None)
 
     def is_admitted():
-        socket = stack.enter_context(connect(url, proxy=None))
+        socket = stack.enter_context(connect(url, proxy=None, max_queue=None))
         socket.send(json.dumps({"method": "init", "data": {}}))
         return "state" in next(message for message in socket if '"custom"' in message)
 
-    assert eventually(lambda: not list(server.temp.iterdir()))
+    def is_alone():
+        return len(list(server.temp.glob("physiostat-*"))) == 1
+
+    assert eventually(is_alone)
     with ExitStack() as stack:
-        assert [is_admitted() for _ in range(MAX_VISITORS + 1)] == [True] * MAX_VISITORS + [False]
-    assert eventually(lambda: not list(server.temp.iterdir()))
+        assert [is_admitted() for _ in range(MAX_VISITORS)] == [True] * (MAX_VISITORS - 1) + [False]
+    assert eventually(is_alone)
     assert server.log.read_text() == ""
 
 

@@ -1,5 +1,8 @@
 import asyncio
 import os
+import subprocess
+import sys
+import tempfile
 import time
 from contextlib import redirect_stderr
 from io import StringIO
@@ -7,14 +10,14 @@ from io import StringIO
 import pytest
 
 from physiostat.app.server import ValueFreeLog
-from physiostat.app.worker import JobError, Worker
+from physiostat.app.worker import JobError, Worker, Workers
 from physiostat.errors import check_range
 from physiostat.work import report_progress
 
 
 def with_worker(folder, use):
     async def run():
-        worker = Worker(folder, folder)
+        worker = Worker(folder / "visit-")
         try:
             await use(worker)
         finally:
@@ -42,7 +45,7 @@ def test_results_progress_refusals_and_faults_come_back(tmp_path):
 def test_a_running_job_can_be_stopped(tmp_path):
     async def use(worker):
         await worker.call(os.getpid)
-        endless = asyncio.create_task(worker.call(time.sleep, 1e6))
+        endless = worker.call(time.sleep, 1e6)
         await asyncio.sleep(0.1)
         await worker.stop()
         with pytest.raises(JobError, match="was stopped"):
@@ -57,3 +60,48 @@ def test_a_worker_that_dies_is_reported(tmp_path):
             await worker.call(os._exit, 1)
 
     with_worker(tmp_path, use)
+
+
+def test_an_upload_is_not_taken_for_a_module(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+
+    async def run():
+        workers = Workers(os.getpid)
+        workers.start_spare()
+        worker = workers.take(home := workers.new_home(), home)
+        (home / "json.py").write_text("time_s;abp_mmHg")
+        try:
+            assert await worker.call(os.getcwd) == str(home)
+            assert await worker.call(subprocess.call, [sys.executable, "-c", "import json"]) == 0
+        finally:
+            await worker.stop()
+            await workers.stop()
+
+    asyncio.run(run())
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_stopped_visitors_files_do_not_outlive_a_killed_server(tmp_path):
+    server = """
+import asyncio, os
+from physiostat.app.worker import Workers
+
+async def main():
+    workers = Workers(os.getpid)
+    workers.start_spare()
+    worker = workers.take(home := workers.new_home(), home)
+    (home / "patient.csv").touch()
+    await worker.stop()
+    print(os.listdir(home), flush=True)
+    os._exit(1)
+
+asyncio.run(main())
+"""
+    places = dict.fromkeys(["TMPDIR", "TEMP"], str(tmp_path))
+    command = [sys.executable, "-c", server]
+    done = subprocess.run(command, env=os.environ | places, stdout=subprocess.PIPE)
+    assert b"patient.csv" in done.stdout
+    deadline = time.monotonic() + 60
+    while list(tmp_path.iterdir()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not list(tmp_path.iterdir())

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from htmltools import Tag, TagList, tags
 
-from physiostat.app.calculator_form import level_labels
+from physiostat.app.calculator_form import level_labels, plain_number
 from physiostat.app.layout import caution
 from physiostat.errors import InputError
 from physiostat.risk.columns import Feature
@@ -16,6 +16,7 @@ from physiostat.risk.explanation import Explanation, shap_values
 from physiostat.risk.model import RiskModel
 
 _MOST_STEPS = 12
+_FAR_SCALES = 5
 
 
 def _percent(risk: float) -> str:
@@ -27,7 +28,7 @@ def _value_text(feature: Feature, value: float) -> str:
         return "not known"
     if feature.levels:
         return level_labels(feature)[int(value)]
-    return f"{value:.5g} {feature.unit}".strip()
+    return f"{plain_number(value, 5)} {feature.unit}".strip()
 
 
 def _steps(model: RiskModel, row: np.ndarray, shap: np.ndarray) -> list[tuple[str, str, float]]:
@@ -91,12 +92,18 @@ def _cautions(model: RiskModel, row: np.ndarray) -> Iterator[str]:
             "but the risk is less certain."
         )
     coding = model.pipeline.preparation.coding
-    for j, level, low, high in zip(coding.source, coding.level, *coding.limits, strict=True):
+    columns = zip(coding.source, coding.level, *coding.limits, coding(row[None])[0], strict=True)
+    for j, level, low, high, scaled in columns:
+        feature = model.features[j]
         if np.isnan(level) and (row[j] < low or row[j] > high):
-            feature = model.features[j]
             yield (
                 f"{feature.label} is {_value_text(feature, row[j])}, beyond nearly all that the "
                 f"model has seen. It counts as {_value_text(feature, row[j].clip(low, high))}."
+            )
+        elif np.isinf(high) and abs(scaled) > _FAR_SCALES:
+            yield (
+                f"{feature.label} is {_value_text(feature, row[j])}, far from what the model has "
+                "seen, so the risk is an extrapolation. Check the value and its unit."
             )
     for feature, value, known in zip(model.features, row, coding.known, strict=True):
         if feature.levels and not np.isnan(value) and not known[int(value)]:

@@ -4,11 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import polars as pl
 from htmltools import Tag, TagAttrs, tags
 
+from physiostat.app.typed import typed_number
 from physiostat.errors import InputError, check_choice
-from physiostat.io.numbers import clean_text, parse_numbers
 from physiostat.io.units import factor_and_offset
 from physiostat.risk.columns import Feature
 
@@ -27,8 +26,8 @@ def _units(feature: Feature) -> dict[str, tuple[float, float]]:
     return {unit: factor_and_offset(conversion) for unit, conversion in units.items()}
 
 
-def _plain(value: float) -> str:
-    return np.format_float_positional(value, precision=4, fractional=False, trim="-")
+def plain_number(value: float, digits: int = 4) -> str:
+    return np.format_float_positional(value, precision=digits, fractional=False, trim="-")
 
 
 def _limits(feature: Feature, unit: str) -> tuple[float, float]:
@@ -37,12 +36,12 @@ def _limits(feature: Feature, unit: str) -> tuple[float, float]:
         return -math.inf, math.inf
     factor, offset = _units(feature)[unit]
     low, high = sorted((end - offset) / factor for end in feature.range)
-    return min(low, float(_plain(low))), max(high, float(_plain(high)))
+    return min(low, float(plain_number(low))), max(high, float(plain_number(high)))
 
 
 def _range_text(feature: Feature, unit: str) -> str:
     low, high = _limits(feature, unit)
-    return f"{_plain(low)} to {_plain(high)} {unit}".strip() if feature.range else ""
+    return f"{plain_number(low)} to {plain_number(high)} {unit}".strip() if feature.range else ""
 
 
 def _field(number: int, feature: Feature) -> Tag:
@@ -95,18 +94,8 @@ def form(features: Sequence[Feature]) -> Tag:
 
 def _number(feature: Feature, text: str, unit: str) -> float:
     check_choice(f"The unit of {feature.label}", unit, _units(feature))
-    cell = clean_text(pl.Series([text]))
-    if cell[0] is None:
+    if (typed := typed_number(feature.label, text)) is None:
         return math.nan
-    try:
-        typed = parse_numbers(cell, None)[0]
-    except InputError:
-        raise InputError(
-            f"{feature.label} is {text!r}, which may have a decimal comma or a thousands comma. "
-            "Write it with a decimal point, or with no mark."
-        ) from None
-    if typed is None:
-        raise InputError(f"{feature.label} is {text!r}; it must be a number, or blank.")
     factor, offset = _units(feature)[unit]
     if typed * factor + offset in feature.missing_codes:
         return math.nan

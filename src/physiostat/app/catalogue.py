@@ -22,6 +22,16 @@ AREAS = {
 
 _MONITOR = "A table, or a VitalDB, EDF or WFDB record (choose its .hea and .dat together)."
 _RESP = Slot("resp", "Inspiration times, or a respiratory signal", flag="--resp")
+_RECORDINGS = Slot(
+    SOURCE, "The recordings", "folder", hint="Tables, VitalDB, EDF or WFDB.", folder="recordings"
+)
+_EVENTS = Slot(
+    "events",
+    "The hospital's event tables",
+    "folder",
+    hint="Files named stays, ventilation, infusions and labs, and any optional tables.",
+    folder="events",
+)
 _STUDY = Slot(SOURCE, "The study's table")
 _MODEL = Slot(MODEL, "A fitted model", "model")
 _BREATHS = Slot(SOURCE, "Tables of breaths", "files", hint="One table, or a cart's exports.")
@@ -88,7 +98,7 @@ _TASKS = (
         "waveforms.ppv_cohort",
         "PPV in many recordings",
         "The same analysis for a cohort, gathered in one table.",
-        (Slot(SOURCE, "The recordings", "folder", hint="Tables, VitalDB, EDF or WFDB records."),),
+        (_RECORDINGS,),
         (TIME, *wave.PPV_TABLE),
         _WINDOWS,
         examples.recordings,
@@ -288,14 +298,34 @@ _TASKS = (
         view="response",
     ),
     Task(
+        "perfusion kdigo",
+        "perfusion.kdigo",
+        "Kidney injury",
+        "The KDIGO stage after each operation, from creatinine and urine.",
+        (Slot(SOURCE, "Creatinine and urine, by hours after surgery"),),
+        pump.KIDNEY,
+        (Option("hours", "--hours", "Look this long after surgery (h)", 48),),
+        examples.creatinines,
+    ),
+    Task(
+        "risk cohort",
+        "risk.cohort",
+        "Build the propofol cohort",
+        "One row a patient, from tables of stays, infusions and laboratory results.",
+        (_EVENTS,),
+        options=(Option("gap_h", "--gap-h", "Longest pause in an infusion (h)", 1), _PRESET),
+        example=examples.hospital_events,
+    ),
+    Task(
         "risk develop",
         "risk.develop",
         "Develop a risk model",
         "Compare algorithms, and validate the best on sites that it has not seen.",
         (Slot(SOURCE, "A table with one row a patient"),),
         options=(
+            Option("config", "--config", "Study", "Your own", "choice", {"propofol": "Propofol"}),
             Option("outcome", "--outcome", "Outcome", kind="header"),
-            Option("event", "--event", "Its value that is the event", "yes or 1", "text"),
+            Option("event", "--event", "Its value that is the event", "yes or 1", "texts"),
             Option("site", "--site", "Site", kind="header"),
             Option("patient", "--patient", "Patient's identifier", kind="header"),
             Option("trials", "--trials", "Trials an algorithm", "20", "whole"),

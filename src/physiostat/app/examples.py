@@ -1,5 +1,10 @@
 """Simulated input for the tasks, by slot. A mapping of names to content is a folder."""
 
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+
 from physiostat import fluids, perfusion, rehab, risk, waveforms
 from physiostat.app.tasks import MODEL, SOURCE
 from physiostat.io.outputs import Content
@@ -58,11 +63,52 @@ def pump_cases() -> Example:
     return {SOURCE: perfusion.simulate(4).data, **pump_model()}
 
 
+def creatinines() -> Example:
+    rng, hours = np.random.default_rng(0), np.array([-12, 6, 24, 48])
+    baseline, log_rise = rng.lognormal(-0.1, 0.2, (60, 1)), rng.exponential(0.35, (60, 1))
+    mg_dl = baseline * np.exp(log_rise * (hours / 24).clip(0, 1))
+    rows = {
+        "operation": np.repeat(np.arange(1, 61), len(hours)),
+        "time_h": np.tile(hours, 60),
+        "creatinine_mg_dl": mg_dl.ravel().round(2),
+        "age_y": np.repeat(rng.integers(40, 85, 60), len(hours)),
+    }
+    return {SOURCE: pl.DataFrame(rows).with_columns(simulated=True)}
+
+
+def hospital_events() -> Example:
+    rng, count = np.random.default_rng(0), 200
+    drawn = {
+        "age_y": rng.integers(15, 90, count),
+        "hours": rng.integers(12, 150, count),
+        "rate_mg_kg_h": rng.uniform(0.5, 4, count).round(1),
+        "value": rng.lognormal(5.4, 0.5, count).round(),
+    }
+    start = pl.lit(datetime(2024, 1, 1, 8)) + pl.duration(days="stay")
+    stays = pl.DataFrame(drawn).with_row_index("stay", 1)
+    stays = stays.with_columns(
+        patient="stay",
+        start=start,
+        end=start + pl.duration(hours="hours"),
+        time=start + pl.duration(days=3),
+        test=pl.lit("triglycerides"),
+        unit=pl.lit("mg/dL"),
+        simulated=True,
+    )
+    headers = {
+        "stays": ("patient", "stay", "start", "age_y"),
+        "ventilation": ("stay", "start", "end"),
+        "infusions": ("stay", "start", "end", "rate_mg_kg_h"),
+        "labs": ("patient", "time", "test", "value", "unit"),
+    }
+    return {"events": {f"{n}.csv": stays.select(*own, "simulated") for n, own in headers.items()}}
+
+
 def risk_cohort() -> Example:
     return {SOURCE: risk.simulate(2000).data}
 
 
 def risk_patients() -> Example:
-    options = {"config": "propofol", "algorithms": ["logistic"], "trials": 2, "folds": 3, "jobs": 1}
-    model = risk.develop(risk.simulate(2000).data, **options).model
+    options = {"config": "propofol", "algorithms": ["logistic"], "trials": 1, "folds": 2, "jobs": 1}
+    model = risk.develop(risk.simulate(2000, 2).data, **options).model
     return {MODEL: model.saved().files(), SOURCE: risk.simulate(200, 1, seed=1).data}

@@ -1,7 +1,7 @@
 """Put a visitor's files in place, and see what they hold. Runs in the visitor's worker.
 
 The working folder is laid out as the command expects it: inputs by their own names, a model in
-`model`, a cohort in `recordings`.
+`model`, and the files of a `folder` slot in the folder that it names.
 """
 
 import filecmp
@@ -21,7 +21,6 @@ from physiostat.io.limits import check_limit
 from physiostat.io.monitors import is_monitor_file, open_monitor_file, segment_headers
 from physiostat.io.outputs import replace_file
 
-RECORDINGS = "recordings"
 _MODEL_FILES = ("model.json", "arrays.npz")
 _MAX_MODEL_BYTES = 500_000_000
 _SAMPLE_ROWS = 3
@@ -94,7 +93,7 @@ def take_example(task: Task, inputs: Inputs) -> Inputs:
     contents, held = task.example() if task.example else {}, dict(inputs.held)
     for slot in task.slots:
         if slot.keyword in contents and slot.keyword not in held:
-            name = {"model": MODEL, "folder": RECORDINGS}.get(slot.kind, "simulated-example.csv")
+            name = MODEL if slot.kind == "model" else slot.folder or "simulated-example.csv"
             replace_file(Path(name), contents[slot.keyword])
             held[slot.keyword] = Held([name], [name], "simulated example")
     return _described(task, held)
@@ -125,10 +124,10 @@ def _placed(slot: Slot, uploads: Sequence[Path], out: str) -> Held:
         replace_file(Path(MODEL), _model_files(uploads))
         return Held([MODEL], [MODEL], f"from {uploads[0].name}")
     if slot.kind == "folder":
-        Path(RECORDINGS).mkdir()
+        Path(slot.folder).mkdir()
         for path in uploads:
-            path.replace(Path(RECORDINGS, path.name))
-        return Held([RECORDINGS], [RECORDINGS], files_inside=len(uploads))
+            path.replace(Path(slot.folder, path.name))
+        return Held([slot.folder], [slot.folder], files_inside=len(uploads))
     sources = _without_companions(uploads)
     if slot.kind == "file" and len(sources) > 1:
         raise InputError(f"This takes one file, and {len(sources)} were chosen.")
@@ -188,11 +187,16 @@ def _described(task: Task, held: Mapping[str, Held]) -> Inputs:
         return Inputs(held, problem=f"{path.name}: {error}")
 
 
+def _short(cell: str) -> str:
+    """Long enough for a date with its time."""
+    return cell if len(cell) < 20 else f"{cell[:16]}…"
+
+
 def _headers(path: Path, declared: Sequence[Column]) -> tuple[dict[str, str], list[Found]]:
     layout = likeliest_layout(open_grids(path), declared, {})
     rows = layout.grid.head[layout.first_row :][:_SAMPLE_ROWS]
     samples = {
-        header: " · ".join(cell[:12] for row in rows for cell in row[position : position + 1])
+        header: " · ".join(_short(cell) for row in rows for cell in row[position : position + 1])
         for position, header in enumerate(layout.headers)
         if header
     }

@@ -16,6 +16,7 @@ from physiostat.report.theme import new_figure, svg
 from physiostat.result import Result
 from physiostat.work import report_progress
 
+_COMMON_LIBRARIES = ("physiostat.app.catalogue", "scipy.optimize", "scipy.ndimage", "jinja2")
 # A worker serves one visitor, so this is that visitor's alone.
 _latest: list[tuple[Result, Call]] = []
 
@@ -35,11 +36,17 @@ def api_function(name: str) -> Any:
     return getattr(import_module(f"physiostat.{area}"), function)
 
 
+def prepare() -> None:
+    """Load what nearly every task needs, before a visitor comes."""
+    for library in _COMMON_LIBRARIES:
+        import_module(library)
+    svg(new_figure()[0])
+
+
 def warm_up(function: str) -> None:
-    """Load the libraries while the visitor chooses a file."""
+    """Load the task's own libraries while the visitor chooses a file."""
     _latest.clear()
     api_function(function)
-    svg(new_figure()[0])
 
 
 def run(function: str, call: Call, out: str, keep_model_in: Path) -> Outcome:

@@ -1,5 +1,7 @@
 """`physiostat app`: one page, whose parts follow each visitor's `Visit`."""
 
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -8,10 +10,11 @@ from shiny import App, Inputs, Outputs, Session, reactive, render
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from physiostat.app import forms, pages
+from physiostat.app import forms, jobs, pages
 from physiostat.app.layout import STATIC
 from physiostat.app.routes import visit_routes
 from physiostat.app.visit import Visit
+from physiostat.app.worker import Workers
 
 MAX_VISITORS = 40
 _PROGRESS_EVERY_S = 0.25
@@ -19,16 +22,27 @@ _PROGRESS_EVERY_S = 0.25
 
 def build_app(max_upload_mb: float) -> Starlette:
     visits: dict[str, Visit] = {}
-    shiny_app = App(
-        pages.whole_page(max_upload_mb),
-        partial(_attend, visits, max_upload_mb),
-        static_assets=STATIC,
-    )
-    return Starlette(routes=[*visit_routes(visits), Mount("/", shiny_app)])
+    workers = Workers(jobs.prepare)
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        workers.start_spare()
+        try:
+            yield
+        finally:
+            await workers.stop()
+
+    attend = partial(_attend, visits, partial(Visit, workers, max_upload_mb))
+    shiny_app = App(pages.whole_page(max_upload_mb), attend, static_assets=STATIC)
+    return Starlette(routes=[*visit_routes(visits), Mount("/", shiny_app)], lifespan=lifespan)
 
 
 def _attend(
-    visits: dict[str, Visit], max_upload_mb: float, input: Inputs, output: Outputs, session: Session
+    visits: dict[str, Visit],
+    new_visit: Callable[[], Visit],
+    input: Inputs,
+    output: Outputs,
+    session: Session,
 ) -> None:
     if len(visits) >= MAX_VISITORS:
 
@@ -39,7 +53,7 @@ def _attend(
             await session.close()
 
     else:
-        visits[session.id] = Visit(max_upload_mb)
+        visits[session.id] = new_visit()
         session.on_ended(partial(_leave, visits, session.id))
         _follow(visits[session.id], input, output, session)
 

@@ -6,13 +6,13 @@ from htmltools import Tag, TagList, head_content, tags
 from shiny import ui
 
 from physiostat.app.catalogue import AREAS, TASKS
-from physiostat.app.inputs import RECORDINGS
 from physiostat.app.jobs import Outcome
 from physiostat.app.layout import caution, page, panel
 from physiostat.app.tasks import MODEL, Task
 from physiostat.io.outputs import REPORT
 
 _SIMULATED = "The data or the model is simulated, so nothing below speaks of real patients."
+_OUTDATED = "You have changed the form since this run. Run it again to use the changes."
 _VIEW_TITLES = {
     "windows": "Scroll through the recording",
     "replay": "Replay a session",
@@ -92,12 +92,13 @@ def results(task: Task, outcome: Outcome, address: str) -> TagList:
     tables = [tags.a(name, href=f"{folder}/{quote(name)}", download=True) for name in outcome.files]
     users = [t for t in TASKS.values() if t.area == task.area and t.slot(MODEL)]
     uses = [tags.a(user.title, href=f"#{user.key}") for user in users if outcome.has_model]
-    is_cohort = any(slot.kind == "folder" for slot in task.slots)
-    place = f"in a folder in it named {RECORDINGS}" if is_cohort else "in it"
+    named = "".join(slot.folder for slot in task.slots)
+    place = f"in a folder in it named {named}" if named else "in it"
     view = tags.div(id="view", data_view=task.view)
     return TagList(
         panel(
             "Results",
+            tags.div(caution(_OUTDATED), id="outdated", hidden=True),
             caution(tags.strong("Simulated. "), _SIMULATED) if outcome.is_simulated else None,
             tags.div(
                 tags.a(

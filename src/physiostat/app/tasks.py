@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from physiostat.app.typed import typed_number
 from physiostat.errors import InputError
 from physiostat.io.columns import Column
 from physiostat.io.outputs import Content
@@ -20,7 +21,7 @@ SOURCE, MODEL = "source", "model"
 class Slot:
     """A place for files. `keyword` is the function's; with no `flag` it is an argument.
 
-    kind: `folder` passes its files as one folder, and `model` takes a saved model.
+    kind: `folder` passes its files as one folder named `folder`, and `model` takes a saved model.
     """
 
     keyword: str
@@ -28,6 +29,7 @@ class Slot:
     kind: Literal["file", "files", "folder", "model"] = "file"
     flag: str = ""
     hint: str = ""
+    folder: str = ""
 
     @property
     def required(self) -> bool:
@@ -40,7 +42,7 @@ class Option:
 
     default: what the blank field shows.
     kind: `header` and `headers` offer the file's headers, `choice` and `choices` offer `choices`.
-        A ticked `on` passes True, and a ticked `off` passes False.
+        `texts` is a list typed with commas. Ticked, `on` passes True and `off` passes False.
     """
 
     keyword: str
@@ -48,23 +50,31 @@ class Option:
     label: str
     default: float | str = ""
     kind: Literal[
-        "number", "whole", "text", "choice", "choices", "header", "headers", "on", "off"
+        "number", "whole", "text", "texts", "choice", "choices", "header", "headers", "on", "off"
     ] = "number"
     choices: Mapping[str, str] = field(default_factory=dict)
     required: bool = False
 
-    def read(self, text: str) -> Any:
+    def read(self, sent: Sequence[str]) -> tuple[Any, list[str]] | None:
+        """The function's value, and the command's words after the flag. None if left blank."""
+        if self.kind == "headers":
+            # A comma would part the command's list, and headers match without their punctuation.
+            sent = [" ".join(header.replace(",", " ").split()) for header in sent]
+        if not (text := ",".join(sent).strip()):
+            return None
         if self.kind in ("on", "off"):
-            return self.kind == "on"
-        if self.kind in ("choices", "headers"):
-            return [item.strip() for item in text.split(",")]
+            return self.kind == "on", []
+        if self.kind in ("texts", "choices", "headers"):
+            return [item.strip() for item in text.split(",") if item.strip()], [text]
         if self.kind not in ("number", "whole"):
-            return text
-        try:
-            return int(text) if self.kind == "whole" else float(text)
-        except ValueError:
-            wanted = "a whole number" if self.kind == "whole" else "a number"
-            raise InputError(f"{self.flag} is {text!r}; it must be {wanted}.") from None
+            return text, [text]
+        if (number := typed_number(self.label, text)) is None:
+            return None
+        if self.kind == "number":
+            return number, [repr(number).removesuffix(".0")]
+        if not number.is_integer():
+            raise InputError(f"{self.label} is {text!r}; it must be a whole number.")
+        return int(number), [str(int(number))]
 
 
 @dataclass(frozen=True)
@@ -140,11 +150,11 @@ def make_call(
         call.keywords["columns"] = dict(columns)
         call.words.extend(["--column", f"{name}={choice}"])
     for option in task.options:
-        if text := ",".join(form.get(option.keyword, ())).strip():
-            call.keywords[option.keyword] = option.read(text)
-            call.words.extend([option.flag] + [text] * (option.kind not in ("on", "off")))
+        if filled := option.read(form.get(option.keyword, ())):
+            call.keywords[option.keyword], words = filled
+            call.words.extend([option.flag, *words])
         elif option.required:
-            raise InputError(f"Missing option '{option.flag}'.")
+            raise InputError(f"{option.label} must be filled in.")
     if task.takes_out:
         call.keywords["out"] = task.out
     call.words.extend(["--out", task.out])

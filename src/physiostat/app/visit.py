@@ -3,7 +3,6 @@
 import asyncio
 import re
 import shutil
-import tempfile
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from physiostat.app.catalogue import TASKS
 from physiostat.app.inputs import Inputs
 from physiostat.app.server import MEGABYTE
 from physiostat.app.tasks import MODEL, SOURCE, Form, Task, make_call
-from physiostat.app.worker import JobError, Worker
+from physiostat.app.worker import JobError, Worker, Workers
 from physiostat.errors import InputError, check_choice
 from physiostat.io.limits import check_limit
 
@@ -24,16 +23,15 @@ _PLAIN_NAME = re.compile(r"(?!\.)[^/\\:\x00-\x1f]+")
 class Visit:
     """Everything is under `home`, a private folder that `end` deletes."""
 
-    def __init__(self, max_upload_mb: float) -> None:
-        self.home = Path(tempfile.mkdtemp(prefix="physiostat-")).resolve()
+    def __init__(self, workers: Workers, max_upload_mb: float) -> None:
+        self.home = workers.new_home()
         self.folder, self._incoming = self.home / "work", self.home / "incoming"
         self.folder.mkdir()
         self._incoming.mkdir()
-        self._max_upload_mb = max_upload_mb
+        self._workers, self._max_upload_mb = workers, max_upload_mb
         self._upload_sizes: list[int] = []
         self._worker: Worker | None = None
         self._has_left = False
-        self._warming: asyncio.Future[Any] | None = None
         self.task: Task | None = None
         self.inputs = Inputs()
         self.form: Form = {}
@@ -46,7 +44,7 @@ class Visit:
         if self._has_left:
             raise JobError("The visit is over.")
         if self._worker is None or self._worker.has_ended:
-            self._worker = Worker(self.home, self.folder)
+            self._worker = self._workers.take(self.home, self.folder)
         return self._worker
 
     @property
@@ -99,8 +97,7 @@ class Visit:
         slot = task.slot(MODEL)
         if slot and slot.required and self.fitted_model(task).is_dir():
             await self._change_inputs(task, {"do": "fitted"})
-        warming = self.worker.call(jobs.warm_up, task.function)
-        self._warming = asyncio.gather(warming, return_exceptions=True)
+        self.worker.begin(jobs.warm_up, task.function)
 
     async def _change_inputs(self, task: Task, action: Mapping[str, Any]) -> None:
         self.outcome, before = None, self.inputs

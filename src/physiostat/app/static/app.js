@@ -15,7 +15,9 @@
     if (box.textContent === text) return;
     box.textContent = text;
     box.hidden = !message;
-    box.classList.toggle("names-column", text.includes("--column"));
+    const namesColumn = text.includes("--column") && Boolean(task.querySelector(".column"));
+    box.classList.toggle("names-column", namesColumn);
+    if (namesColumn) task.querySelector("details:has(.column)")?.setAttribute("open", "");
     if (message) box.scrollIntoView({ block: "nearest" });
   }
 
@@ -123,6 +125,7 @@
     }
     if (target.name?.startsWith("header:")) changeColumn(target);
   });
+  byId("steps").addEventListener("input", () => byId("outdated")?.removeAttribute("hidden"));
   task.addEventListener("submit", (event) => {
     event.preventDefault();
     send({ do: "run" });
