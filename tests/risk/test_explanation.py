@@ -27,3 +27,11 @@ def test_one_walk_is_exact_for_a_pairwise_interaction():
 def test_a_single_feature():
     model = SimpleNamespace(risk=lambda x: x[:, 0] ** 2)
     assert shap_values(model, [3], [[1], [2]]).values[0] == pytest.approx([6.5])
+
+
+def test_a_row_that_repeats_is_predicted_once():
+    sizes = []
+    model = SimpleNamespace(risk=lambda x: sizes.append(len(x)) or np.nansum(x, axis=1))
+    found = shap_values(model, [1, 1, np.nan], [[0, 1, np.nan], [0, 0, np.nan]])
+    assert found.values[0] == pytest.approx([1, 0.5, 0])
+    assert max(sizes) == 4

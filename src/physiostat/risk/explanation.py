@@ -23,6 +23,13 @@ class Explanation:
     risk: np.ndarray
 
 
+def _risks_of_repeating(model: RiskModel, rows: np.ndarray) -> np.ndarray:
+    """Each distinct row is predicted once. Flags and scores make many steps change nothing."""
+    keys = np.ascontiguousarray(rows).view(f"V{rows.itemsize * rows.shape[1]}").ravel()
+    _, first, places = np.unique(keys, return_index=True, return_inverse=True)
+    return model.risk(rows[first])[places]
+
+
 def shap_values(
     model: RiskModel,
     rows: np.ndarray,
@@ -37,7 +44,7 @@ def shap_values(
     feature with the change in risk. Each background row is walked along its own random order,
     and along the reverse, which makes the values exact for pairwise interactions.
     orders: walks to make at least (default 64); every background row gets equally many.
-    The cost is 2 × (features − 1) × walks predictions a row.
+    The cost is at most 2 × (features − 1) × walks predictions a row.
     """
     rows, background = (np.atleast_2d(np.asarray(a, dtype=float)) for a in (rows, background))
     if not len(background):
@@ -54,7 +61,7 @@ def shap_values(
         turned = turn[walks, None, :] < np.arange(1, count)[:, None]
         for row, own_risk, credit in zip(rows, risk, values, strict=True):
             mixed = np.where(turned, row, starts[walks, None, :]).reshape(-1, count)
-            path = model.risk(mixed).reshape(len(walks), count - 1)
+            path = _risks_of_repeating(model, mixed).reshape(len(walks), count - 1)
             steps = np.diff(path, axis=1, prepend=first[walks, None], append=own_risk)
             credit += np.take_along_axis(steps, turn[walks], axis=1).sum(axis=0) / len(starts)
     return Explanation(float(start_risk.mean()), values, risk)

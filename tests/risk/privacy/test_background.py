@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -5,6 +7,7 @@ import pytest
 from physiostat import risk
 from physiostat.risk.dataset import read_dataset
 from physiostat.risk.privacy.background import Privacy, private_background
+from physiostat.risk.privacy.description import describe_background
 from physiostat.risk.study import Study
 
 EICU = (
@@ -37,6 +40,15 @@ def test_a_patient_with_many_stays_counts_once(stays, secret):
     assert (by_patient.unit, by_row.unit) == ("patient", "row")
     assert (np.nanmax(by_patient.rows, axis=0) < [300, 2]).all()
     assert (np.nanmax(by_row.rows, axis=0) >= [300, 2]).all()
+
+
+def test_the_report_names_a_feature_whose_common_level_was_held_back(secret):
+    table = {"died": [0, 1] * 150, "sex": ["F"] * 35 + ["M"] * 265, "flag": [0, 0, 1] * 100}
+    data = read_dataset(table, Study(outcome="died", features={"sex": {}, "flag": {}}), None, ())
+    background = private_background(data, [0, 1], Privacy(epsilon=1), secret)
+    model = SimpleNamespace(features=data.features, background=background, risk=np.isnan)
+    assert 1 in background.rows[:, 0]
+    assert "to describe sex, so" in str(describe_background(model, data.sample.x)[-1])
 
 
 @pytest.mark.parametrize(

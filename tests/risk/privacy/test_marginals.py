@@ -76,6 +76,32 @@ def test_the_noise_added_is_the_noise_accounted_for(secret, monkeypatch):
     assert np.concatenate(noise).std() == pytest.approx(1, abs=0.07)
 
 
+def test_patients_reach_the_rows_only_through_counts_that_each_moves_by_one(monkeypatch):
+    """Given the first run's noised counts, a neighbouring data set must give the same rows."""
+    count, released, true_counts = marginals._Counter.__call__, [], []
+
+    def rows_from(x):
+        true_counts.append([])
+
+        def replayed(self, cells, size, share):
+            released.append(count(self, cells, size, share))
+            true_counts[-1].append(np.bincount(cells.astype(int), minlength=size))
+            return released[len(true_counts[-1]) - 1]
+
+        monkeypatch.setattr(marginals._Counter, "__call__", replayed)
+        features, secret = [NUMBER, NUMBER, WARD], Secret(np.random.default_rng(0).bytes)
+        shapes, _ = marginals.noised_marginals(x, features, ["ward"], 0.5, 1e-8, secret)
+        return marginals.independent_rows(shapes, 128, np.random.default_rng(0))
+
+    rng = np.random.default_rng(1)
+    x = np.column_stack([rng.normal(50, 9, 900), rng.poisson(3, 900), rng.integers(0, 2, 900)])
+    first = rows_from(x)
+    for patient in ([1e18, 0.5, 2], [-1e-12, -7, 0], [np.nan] * 3):
+        assert np.array_equal(rows_from(np.vstack([x, patient])), first, equal_nan=True)
+        moves = [np.abs(a - b).sum() for a, b in zip(true_counts[-1], true_counts[0], strict=True)]
+        assert max(moves) == 1
+
+
 @given(
     st.lists(st.floats(-1e18, 1e18) | st.sampled_from([np.nan, 0, 1]), min_size=1, max_size=5),
     st.sampled_from([None, (0, 1), (0.2, 0.8), (-5, 300), (1e16, 1e17)]),
