@@ -1,4 +1,4 @@
-"""The ventilator model beside plain NumPyro, then the other commands; all as whole processes."""
+"""The ventilator model beside plain NumPyro, both as whole processes."""
 
 import json
 import sys
@@ -14,11 +14,11 @@ def ventilator(out):
     peer = time_process(
         sys.executable, Path(__file__).with_name("fluids_plain_numpyro.py"), PROTOCOL
     )
-    runs = {"plain NumPyro, 4 parallel chains": (peer, json.loads(peer.output))}
-    for name, options in [("physiostat", [])]:
-        fit = ["fluids", "ventilator", PROTOCOL, "--preset", "published", "--out", out / "fit"]
-        cost = time_command(*fit, *options)
-        runs[name] = cost, json.loads((out / "fit" / "summary.json").read_bytes())
+    cost = time_command("fluids", "ventilator", PROTOCOL, "--preset", "published", "--out", out)
+    runs = {
+        "plain NumPyro, 4 parallel chains": (peer, json.loads(peer.output)),
+        "physiostat": (cost, json.loads((out / "summary.json").read_bytes())),
+    }
     peer_rate = json.loads(peer.output)["min_ess"] / peer.wall_s
     rows = []
     for name, (cost, found) in runs.items():

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from physiostat import fluids
+from physiostat.fluids import ventilator_sampler
 from physiostat.fluids.ventilator_data import arrange
 from physiostat.fluids.ventilator_sampler import Posterior
 
@@ -42,6 +43,15 @@ def test_the_potential_is_the_papers_posterior_with_the_right_jacobian(small):
         ]
         gaps[chain] += sum(map(np.sum, terms))
     assert np.ptp(gaps) < 0.002
+
+
+def test_sparse_products_change_nothing(small, monkeypatch):
+    study, dense, z = small
+    monkeypatch.setattr(ventilator_sampler, "_SPARSE_OVERHEAD", -np.inf)
+    for found, expected in zip(
+        Posterior(study).potential(z, True), dense.potential(z, True), strict=True
+    ):
+        assert found == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_gradient_is_the_potentials(small):

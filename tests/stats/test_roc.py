@@ -69,13 +69,14 @@ def test_clustered_interval_covers_when_patients_hold_both_outcomes():
     assert 0.92 < np.mean(hits) < 0.975
 
 
-def test_weighted_youden_equals_that_of_the_resample():
+def test_resampled_youden_equals_that_of_the_resample():
     rng = np.random.default_rng(0)
     outcome = np.arange(40) < 15
     scores = (rng.normal(size=40) + outcome).round(1)
     counts = rng.multinomial(40, np.full(40, 1 / 40), 100)
     expected = [roc.youden_threshold(scores.repeat(c), outcome.repeat(c)) for c in counts]
-    assert roc.weighted_youden_thresholds(scores, outcome, counts) == pytest.approx(expected)
+    found = roc.resampled_youden_thresholds(scores, outcome, np.arange(40), np.split(counts, 2))
+    assert found == pytest.approx(expected)
 
 
 def test_grey_zone_leaves_ninety_percent_right_on_each_side():

@@ -127,8 +127,10 @@ def predict(
 def agree(
     file: File,
     out: Out,
-    test: Annotated[str | None, option("Column of the method under test.", "COL")] = None,
-    reference: Annotated[str | None, option("Column of the reference method.", "COL")] = None,
+    test: Annotated[str | None, option("Column of the method under test.", "COL[:UNIT]")] = None,
+    reference: Annotated[
+        str | None, option("Column of the reference method.", "COL[:UNIT]")
+    ] = None,
     by: By = None,
     exclusion_pct: Annotated[float, option("Trending ignores changes under this %.")] = 15.0,
     exclusion: Annotated[

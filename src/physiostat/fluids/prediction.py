@@ -24,6 +24,7 @@ from physiostat.stats import roc
 from physiostat.stats.estimate import Estimate
 from physiostat.stats.proportion import proportion
 from physiostat.stats.resampling import bootstrap_counts
+from physiostat.work import report_progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -146,9 +147,11 @@ def predict(
     rng = np.random.default_rng(seed)
     accuracies, curves, comparisons, skipped = [], [], [], []
     signs = {key: -1 if name in lower else 1 for key, name in keys.items()}
-    for group, part in groups.split(frame, by):
+    parts = groups.split(frame, by)
+    for index, (group, part) in enumerate(parts):
         usable = []
-        for key, name in keys.items():
+        for done, (key, name) in enumerate(keys.items(), index * len(keys)):
+            report_progress("ROC curves", done, len(parts) * len(keys))
             rows = part.drop_nulls(key)
             if obstacle := _obstacle(rows, key):
                 skipped.append(f"No AUC for {name}{_within(group)}: {obstacle}.")
@@ -258,13 +261,11 @@ def _accuracy(
     patient = groups.patient_codes(rows)
     patients = int(patient.max()) + 1
     threshold = roc.youden_threshold(scores, responds)
-    resampled = [
-        roc.weighted_youden_thresholds(scores, responds, counts[:, patient])
-        for counts in bootstrap_counts(patients, RESAMPLES, rng, scores.size)
-    ]
+    counts = bootstrap_counts(patients, RESAMPLES, rng, scores.size)
+    resampled = roc.resampled_youden_thresholds(scores, responds, patient, counts)
     cut = Estimate(math.nan, math.nan, math.nan)
     if math.isfinite(threshold):
-        cut = Estimate.from_draws(sign * np.concatenate(resampled), sign * threshold)
+        cut = Estimate.from_draws(sign * resampled, sign * threshold)
     low, high = roc.grey_zone(scores, responds)
     called = scores >= threshold
     accuracy = Accuracy(

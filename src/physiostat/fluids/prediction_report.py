@@ -74,15 +74,24 @@ def sections(result: "PredictionResult") -> list[Section]:
     if len(key) > 4:
         areas = [a.auc.estimate for a in result.accuracies]
         key = {f"Range of the {len(key)} AUCs": f"{min(areas):.2f} to {max(areas):.2f}"}
-    explained = (
-        "Brackets are 95% intervals. The threshold was chosen on these same patients, so its "
-        "sensitivity and specificity are optimistic. In the grey zone a value neither rules "
-        "a response out with 90% sensitivity nor rules it in with 90% specificity."
+    table, at_threshold = pl.DataFrame(rows), ["Threshold", "Sensitivity", "Specificity"]
+    zone = (
+        "In the grey zone a value neither rules a response out with 90% sensitivity nor rules it "
+        "in with 90% specificity."
+    )
+    cut = (
+        "The threshold was chosen on these same patients, so its sensitivity and specificity are "
+        "optimistic."
     )
     more = len({label(a.group) for a in result.accuracies}) > _GROUPS_DRAWN
     cut_short = f" The first {_GROUPS_DRAWN} groups are drawn." * more
     plot = Plot(main_figure(result), f"An AUC of 0.5 is chance (dotted); 1 is perfect.{cut_short}")
-    answer: list[Block] = [KeyFigures(key), plot, Rows(pl.DataFrame(rows), explained)]
+    answer: list[Block] = [
+        KeyFigures(key),
+        plot,
+        Rows(table.drop(at_threshold), zone),
+        Rows(table.select("Predictor", *at_threshold), cut),
+    ]
     if result.skipped:
         rest = f" {len(result.skipped) - 3} more are under Input." * (len(result.skipped) > 3)
         answer.insert(1, Caution(" ".join(result.skipped[:3]) + rest))

@@ -22,6 +22,8 @@ from physiostat.work import tracked
 CHAINS = 4
 MAX_RHAT, MIN_ESS = 1.01, 400
 _DRAWS_AT_ONCE = 100
+# Where each patient has few of many settings, sparse products are quicker past this cost.
+_SPARSE_CELLS_A_VALUE, _SPARSE_OVERHEAD = 4, 100_000
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,11 @@ class Posterior:
     def __init__(self, study: Study) -> None:
         self.near = near = model.approximate(study)
         self.design = study.design
+        self.weights, self.offsets = near.weights, near.offsets
+        if near.weights.size > _SPARSE_CELLS_A_VALUE * study.ppv_pct.size + _SPARSE_OVERHEAD:
+            from scipy.sparse import csr_array
+
+            self.weights, self.offsets = csr_array(near.weights), csr_array(near.offsets)
         self.prior_mean, prior_sd = model.mean_prior(study.terms)
         self.prior_precision = prior_sd**-2
         self.level = study.terms.is_intercept.astype(float)
@@ -88,13 +95,13 @@ class Posterior:
         tau_precision = self.tau_precision * np.exp(-2 * self.log_tau_sd * z[:, -1:])
         gamma_shift = z[self.z_gamma] @ self.gamma_root.T
         sharpness = np.exp(-2 * gamma_shift @ self.design.T)
-        information = sharpness @ near.weights.T
+        information = sharpness @ self.weights.T
         variance = 1 / (information + tau_precision)
         level_information = tau_precision * np.vecdot(information, variance)[:, None]
         level_sd = (level_information + self.level_prior_precision) ** -0.5
         shift = z[self.z_beta] @ self.beta_root.T + level_sd * z[:, :1] * self.level
         cell_shift = shift @ self.design.T
-        evidence = sharpness @ near.offsets.T - (sharpness * cell_shift) @ near.weights.T
+        evidence = sharpness @ self.offsets.T - (sharpness * cell_shift) @ self.weights.T
         alpha = variance * evidence + np.sqrt(variance) * z[self.z_alpha]
         beta, gamma = near.mode.log_mean + shift, near.mode.log_scale + gamma_shift
         return _Point(
@@ -138,7 +145,7 @@ class Posterior:
 
         `d_x` is the derivative with respect to x, by the chain rule back through `_point`.
         """
-        near, at = self.near, self._point(z)
+        at = self._point(z)
         value, d_mean, d_scale, d_alpha = self._misfit(at, with_value)
         precision, variance, patients = at.tau_precision[:, 0], at.variance, at.alpha.shape[1]
         beta_pull = (at.beta - self.prior_mean) * self.prior_precision
@@ -155,7 +162,7 @@ class Posterior:
         d_alpha += at.tau_precision * at.alpha
         gradient[self.z_alpha] = d_alpha * np.sqrt(variance)
         d_evidence = d_alpha * variance
-        d_explained = d_evidence @ near.weights
+        d_explained = d_evidence @ self.weights
         d_beta = (d_mean - at.sharpness * d_explained) @ self.design + beta_pull
         d_level = level_sd * (d_beta @ self.level)
         gradient[self.z_beta] = d_beta @ self.beta_root
@@ -165,7 +172,7 @@ class Posterior:
         d_log_variance += d_evidence * at.evidence
         d_log_variance -= (d_level_information * precision**2)[:, None] * variance
         d_information = -d_log_variance * variance
-        d_sharpness = d_information @ near.weights + d_evidence @ near.offsets
+        d_sharpness = d_information @ self.weights + d_evidence @ self.offsets
         d_sharpness -= at.cell_shift * d_explained
         d_gamma = (d_scale - 2 * at.sharpness * d_sharpness) @ self.design + gamma_pull
         gradient[self.z_gamma] = d_gamma @ self.gamma_root

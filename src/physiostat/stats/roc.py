@@ -1,6 +1,7 @@
 """ROC analysis. A higher score speaks for the outcome; the direction is never guessed."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -161,24 +162,31 @@ def youden_threshold(scores: ArrayLike, outcome: ArrayLike) -> float:
     return float(curve.thresholds[youden >= youden.max() - 1e-12][-1])
 
 
-def weighted_youden_thresholds(
-    scores: np.ndarray, outcome: np.ndarray, weights: np.ndarray
+def resampled_youden_thresholds(
+    scores: np.ndarray, outcome: np.ndarray, unit: np.ndarray, blocks: Iterable[np.ndarray]
 ) -> np.ndarray:
-    """`youden_threshold` for each row of `weights` (resamples × rows) that has both outcomes."""
+    """`youden_threshold` in each resample that has both outcomes. The scores must vary.
+
+    unit: each row's patient, numbered from 0.
+    blocks: resamples × units; how often each unit is drawn.
+    """
     order = np.argsort(scores)
-    ordered, is_case, weights = scores[order], outcome[order], weights[:, order]
-    steps = np.flatnonzero(np.diff(ordered))
-    missed, cleared = (weights * is_case).cumsum(1), (weights * ~is_case).cumsum(1)
-    both = (missed[:, -1] > 0) & (cleared[:, -1] > 0)
-    if not steps.size or not both.any():
-        return np.empty(0)
-    youden = (cleared[both] / cleared[both, -1:] - missed[both] / missed[both, -1:])[:, steps]
-    best = youden >= youden.max(1, keepdims=True) - 1e-12
-    # Rows of weight zero make a run of equal cuts; its middle is the resample's own midpoint.
-    first = best.argmax(1)
-    total = (missed + cleared)[both][:, steps]
-    last = (total <= total[np.arange(first.size), first, None]).sum(1) - 1
-    return (ordered[steps[first]] + ordered[steps[last] + 1]) / 2
+    ordered, is_case, unit = scores[order], outcome[order].astype(float), unit[order]
+    tied_with_next = np.flatnonzero(np.diff(ordered, append=ordered[-1]) == 0)
+    found = []
+    for counts in blocks:
+        weights = counts.take(unit, axis=1)
+        cases, total = (weights @ is_case)[:, None], weights.sum(1, keepdims=True)
+        # Youden's index of a cut after each row, times cases × controls: whole, so ties are exact.
+        youden = (weights * (cases - total * is_case)).cumsum(1)
+        youden[:, tied_with_next] = -np.inf
+        below = youden.argmax(1)
+        # The cut lies midway to the next score that the resample holds.
+        beyond = (weights > 0) & (np.arange(unit.size) > below[:, None])
+        above = np.where(beyond.any(1), beyond.argmax(1), -1)
+        has_both = ((cases > 0) & (cases < total))[:, 0]
+        found.append((ordered[below] + ordered[above])[has_both] / 2)
+    return np.concatenate(found)
 
 
 def grey_zone(scores: ArrayLike, outcome: ArrayLike, level: float = 0.9) -> tuple[float, float]:
