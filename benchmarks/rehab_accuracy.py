@@ -2,7 +2,7 @@
 
     python benchmarks/rehab_accuracy.py [nuts] [coverage] [left-out]
 
-`nuts` needs the bayes extra, and prints the reference that tests/rehab/test_posterior.py holds.
+`nuts` needs NumPyro, and prints the reference that tests/rehab/test_posterior.py holds.
 """
 
 import sys

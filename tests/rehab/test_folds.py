@@ -37,7 +37,10 @@ def test_a_left_out_fit_is_a_fit_to_the_others(uneven, patient, own_design, monk
     assert np.sqrt(np.diag(covariance)) == pytest.approx(sds, rel=0.1)
 
 
-def test_work_grows_with_the_patients_not_their_square(monkeypatch):
+@pytest.mark.parametrize("points", [folds._SHARED_POINTS, 200])
+def test_work_grows_with_the_patients_not_their_square(points, monkeypatch):
+    """One short session each leaves a posterior that is far from Gaussian."""
+    monkeypatch.setattr(folds, "_SHARED_POINTS", points)
     fitted = rehab.fit(rehab.simulate(patients=60, sessions=60, breaths=6000).data)
     absorb, visits = nested._absorb_effects, []
 

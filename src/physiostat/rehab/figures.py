@@ -22,6 +22,8 @@ MAIN_PARAMETERS = ("log_vt", "log_rr", "log_petco2", "phi_per_s")
 CATEGORY_COLOURS = (theme.SKY, theme.GREEN, theme.ORANGE, theme.RED)
 VO2_LABEL = "VO2 (mL/kg/min)"
 MOST_DRAWN = 120
+# Of a longer session, evenly spaced breaths are drawn.
+_MOST_BREATHS = 5000
 _MOST_DETAILED, _GRID_COLUMNS, _BINS = 4, 6, 60
 
 
@@ -45,9 +47,17 @@ def _minutes(session: pl.DataFrame) -> np.ndarray:
     return (times - times[0]) / 60
 
 
+def _set_margins(figure: "Figure", **margins: float) -> None:
+    """For a figure whose labels are always the same. Measuring them takes half the drawing time."""
+    figure.set_layout_engine(None)
+    figure.subplots_adjust(**margins)
+
+
 def session_detail(session: pl.DataFrame, rule: IntensityRule) -> "Figure":
     """VO2 with its interval, above the four categories' probabilities."""
     figure, (top, bottom) = theme.new_figure(2, height=4.6, sharex=True, height_ratios=[3, 2])
+    _set_margins(figure, left=0.065, right=0.835, bottom=0.1, top=0.94, hspace=0.08)
+    session = session.gather_every(every := -(-len(session) // _MOST_BREATHS))
     minutes = _minutes(session)
     centre, low, high = session.select(VO2, "vo2_low", "vo2_high")
     theme.band(top, minutes, centre, low, high, label="Predicted, 95%")
@@ -58,7 +68,7 @@ def session_detail(session: pl.DataFrame, rule: IntensityRule) -> "Figure":
         top.axvspan(0, minutes[pins].max(), color=theme.GREY, alpha=0.2, lw=0, label="VO2 given")
     for cut, colour in zip(rule.cuts, CATEGORY_COLOURS[1:], strict=True):
         top.axhline(cut, color=colour, linewidth=0.8, linestyle="--")
-    top.set(title=_name(session, 60), ylabel=VO2_LABEL)
+    top.set(title=_name(session, 60) + f" (1 breath in {every})" * (every > 1), ylabel=VO2_LABEL)
     theme.log_axis(top, "y")
     top.legend(loc="upper left", bbox_to_anchor=(1, 1))
     # High lies at the bottom, so that its edge can be read against the stop rule.
@@ -133,8 +143,9 @@ def session_grid(sessions: Sequence[pl.DataFrame], rule: IntensityRule) -> "Figu
     for kind, (colour, width) in styles.items():
         if kind in strokes:
             axes.plot(*np.hstack(strokes[kind]), color=colour, lw=width, solid_capstyle="butt")
+    lines = ("Measured", "Predicted")[not any(s[MEASURED].count() for s in sessions) :]
     handles = [
-        *(Line2D([], [], color=styles[kind][0], label=kind) for kind in ("Measured", "Predicted")),
+        *(Line2D([], [], color=styles[kind][0], label=kind) for kind in lines),
         *(Patch(color=styles[name][0], label=name.capitalize()) for name in CATEGORIES),
     ]
     figure.legend(handles=handles, loc="upper center", ncols=len(handles))
@@ -164,6 +175,7 @@ def posteriors(comparisons: Mapping[str, Mapping[str, Estimate]]) -> "Figure":
     first = next(iter(comparisons.values()))
     if len(comparisons) == 1:
         figure, panels = theme.new_figure(1, 2, height=3.0)
+        _set_margins(figure, left=0.185, right=0.985, bottom=0.16, top=0.98, wspace=0.8)
         spreads = [name for name in first if name.startswith("sd_")]
         effects = [name for name in first if name not in (*spreads, "intercept", "phi_per_s")]
         contents = [

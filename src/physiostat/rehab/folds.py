@@ -41,6 +41,8 @@ class LeftOutFits:
         self._shared = SharedSettings(self._likelihood, design.points)
         log_density = self._shared.whole.log_likelihood + log_prior(design.points)
         self._log_design = log_density - np.log(design.weights)
+        # Where the whole fit has few effective points, a refit would have no more.
+        self._enough = min(_EFFECTIVE_POINTS, design.effective_size / 2)
 
     def posterior(self, patient: int) -> Posterior:
         sizes = np.diff(self._likelihood.data.group_rows)
@@ -64,7 +66,7 @@ class LeftOutFits:
             return None
         log_weights = solved.log_likelihood + log_prior(points) - self._log_design
         scales = hyper.WeightedPoints.of(points, log_weights)
-        return (scales, [solved]) if scales.effective_size > _EFFECTIVE_POINTS else None
+        return (scales, [solved]) if scales.effective_size > self._enough else None
 
     def _on_own_design(self, fold: Fold) -> tuple[hyper.WeightedPoints, list[Conditionals]]:
         density = scale_density(self._likelihood, fold)

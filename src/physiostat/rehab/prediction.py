@@ -103,7 +103,12 @@ class PredictionResult(Result):
             "stop_pct": "Stop rule (%)",
             "first_stop_s": "First met (s)",
         }
-        blocks.append(Rows(self.sessions.rename(headers), "Breaths by their likeliest category."))
+        rounded = self.sessions.with_columns(pl.col("^.*_pct$", "first_stop_s").round())
+        caption = (
+            "Breaths by their likeliest category. One cough can meet the stop rule; the time is "
+            "the file's own."
+        )
+        blocks.append(Rows(rounded.rename(headers), caption))
         return [
             Section("Intensity", blocks),
             Section("Sessions over time", figures.session_blocks(self.breaths, self.rule)),
