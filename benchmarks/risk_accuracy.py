@@ -65,7 +65,7 @@ def main(parts):
         print_table([*header, "LightGBM", "pooled AUROC"], map(against_baselines, names))
     if "coverage" in parts:
         designs = [(1880, 940, 630, 470), np.geomspace(10, 1500, 20).astype(int)]
-        rows = [coverage(sizes, tau) for sizes in designs for tau in (0.0, 0.25)]
+        rows = [coverage(sizes, tau) for sizes in designs for tau in (0.0, 0.1, 0.25, 0.5)]
         print_table(["sites and their rows", "τ", "covers the mean", "covers a new site"], rows)
 
 

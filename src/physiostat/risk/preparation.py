@@ -126,9 +126,12 @@ class Imputer:
         low, high = (self.limits - self.mean)[:, columns] * is_gap
         filled = np.zeros(columns.shape)
         for _ in range(MICE_SWEEPS):
+            before = filled.copy()
             for k, slopes in enumerate(coupling):
                 guess = from_known[k] + np.einsum("gr,gr->r", slopes, filled)
                 filled[k] = np.minimum(np.maximum(guess, low[k]), high[k])
+            if np.array_equal(before, filled):
+                break
         return filled
 
 

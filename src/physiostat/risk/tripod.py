@@ -101,7 +101,11 @@ def _methods(result: "DevelopmentResult") -> dict[str, str]:
         "18f": f"physiostat {__version__}, seed {plan.seed}; summary.json holds the settings.",
     }
     if model.sites > 1:
-        entries["12d"] = "Random-effects meta-analysis (REML, Hartung–Knapp) of logit AUROC."
+        entries["12d"] = (
+            "Random-effects meta-analysis (REML, Hartung–Knapp) of logit AUROC"
+            + "; a posterior predictive interval for a new site" * (model.sites > 2)
+            + "."
+        )
     if result.subgroups.height:
         entries["14"] = "Performance was measured by subgroup (subgroups.csv), not adjusted."
     if result.provenance.simulated:
@@ -113,7 +117,8 @@ def _results(result: "DevelopmentResult") -> dict[str, str]:
     model, found = result.model, result.model.validation
     left_out = "; ".join(f"{why} ({n:,})" for why, n in result.provenance.left_out.items())
     entries = {
-        "20a": f"{model.rows:,} rows analysed. Left out of the table: {left_out or 'none'}.",
+        "20a": f"{model.rows:,} rows analysed: {model.events:,} with the outcome and "
+        f"{model.rows - model.events:,} without. Left out of the table: {left_out or 'none'}.",
         "21": f"Final model: {model.rows:,} rows, {model.events:,} events. By site: sites.csv.",
         "22": f"{model_phrase(model)}. In full: the model folder.",
         "23a": f"AUROC {found['auroc']:.3f}; Brier score {found['brier']:.3f}; calibration slope "
@@ -121,7 +126,7 @@ def _results(result: "DevelopmentResult") -> dict[str, str]:
         f"observed/expected {found['observed_over_expected']:.2f}.",
         "27a": "Missing, implausible and unknown values are imputed, and counted for each patient.",
     }
-    if model.sites > 2:
+    if found["auroc_new_site"].low > 0:
         entries["23b"] = f"AUROC at a new site: {found['auroc_new_site']:.3f}."
     return entries
 

@@ -111,6 +111,12 @@ def test_a_filtered_table_keeps_the_columns_that_need_no_mapping():
     assert "no test is wbc or glucose or lactate" in repr(result)
 
 
+def test_files_are_found_in_any_letter_case(tmp_path):
+    for name, rows in hospital([(40, 500)]).items():
+        rows.write_csv(tmp_path / f"{name}.csv".upper())
+    assert risk.cohort(tmp_path).summary()["events"] == 1
+
+
 def test_charlson_counts_the_worst_grade_of_each_condition():
     codes = [("I21.4", 10), ("E119", 10), ("E1122", 10), ("C787", 10), ("1629", 9), ("V420", 10)]
     diagnoses = pl.DataFrame(codes, schema=["code", "icd_version"], orient="row")

@@ -28,7 +28,7 @@ TEST_UNITS = {
     "glucose": {"mmol/L": 1.0, "mg/dL": 0.05551, "g/L": 5.551},
     "lactate": {"mmol/L": 1.0, "mEq/L": 1.0, "mg/dL": 0.111},
 }
-_ENDINGS = (".csv", ".csv.gz", ".parquet", ".xlsx")
+_ENDINGS = (".csv", ".csv.gz", ".tsv", ".parquet", ".xlsx")
 
 
 def _key(name: str) -> Column:
@@ -96,15 +96,20 @@ class EventMapping(Strict):
 
 
 def _find(folder: Path, stem: str) -> Path | None:
-    places = [folder, *sorted(path for path in folder.iterdir() if path.is_dir())]
-    paths = (place / f"{stem}{ending}" for place in places for ending in ("", *_ENDINGS))
-    return next((path for path in paths if path.is_file()), None)
+    """In the folder or one below it, in any letter case."""
+    for place in [folder, *sorted(path for path in folder.iterdir() if path.is_dir())]:
+        wanted = place / stem
+        files = {p.name.lower(): p for p in sorted(wanted.parent.glob("*")) if p.is_file()}
+        for ending in ("", *_ENDINGS):
+            if found := files.get(f"{wanted.name}{ending}".lower()):
+                return found
+    return None
 
 
 def _kept_rows(source: Source, mapping: TableMapping, declared: Sequence[Column]) -> pl.DataFrame:
     if not isinstance(source, str | os.PathLike):
         rows = pl.DataFrame(source).lazy()
-    elif Path(source).suffix == ".parquet":
+    elif Path(source).suffix.lower() == ".parquet":
         rows = pl.scan_parquet(Path(source).resolve(), glob=False)
     else:
         rows = pl.scan_csv(Path(source).resolve(), infer_schema=False, glob=False)
