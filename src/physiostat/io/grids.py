@@ -7,8 +7,9 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
@@ -22,17 +23,21 @@ from physiostat.io.numbers import MISSING, decimal_mark
 
 LINE = "__line"
 SHORT = "__short"
+FILLED = "__filled"
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEAD_CHARACTERS = 2_000_000
 _BULK_BYTES = 1_000_000
+_BLOCK_BYTES = 8_000_000
+_BETWEEN_CELLS = "\x1f"
 
 
 class Grid(Protocol):
     """`head` holds the first rows as text; `body` gives chosen columns from a row on.
 
     Body columns are named by position. `LINE` numbers the rows as an editor would, and
-    `SHORT` marks lines with too few cells to be data.
+    `SHORT` marks lines with too few cells to be data. Where it is short or the chosen cells are
+    empty, `FILLED` counts a row's cells that hold more than a rule, such as `-----`.
     """
 
     @property
@@ -60,10 +65,12 @@ class FrameGrid:
     def body(
         self, first_row: int, positions: Sequence[int], width: int, text: set[int]
     ) -> pl.DataFrame:
+        filled = pl.lit(0) if self.named else pl.sum_horizontal(pl.all().is_not_null())
         return self.frame.slice(first_row - self.named).select(
             *(pl.nth(position).alias(str(position)) for position in positions),
             (pl.int_range(pl.len(), dtype=pl.UInt32) + first_row + 1).alias(LINE),
             pl.lit(False).alias(SHORT),
+            filled.alias(FILLED),
         )
 
 
@@ -99,50 +106,71 @@ class TextGrid:
     def body(
         self, first_row: int, positions: Sequence[int], width: int, text: set[int]
     ) -> pl.DataFrame:
+        skip = self._lines_before[first_row]
+        cells = (self._last_line - skip) * len(positions)
+        limits.check_limit("cells", cells, limits.MAX_CELLS, "Split the file.")
         if len(self.data) > _BULK_BYTES:
             bulk = self._regular_body(first_row, positions, width, text)
             if bulk is not None:
                 return bulk
-        schema: dict[str, Any] = {str(position): pl.String for position in positions}
-        schema |= {LINE: pl.UInt32, SHORT: pl.Boolean}
-        rows = self._checked_rows(self._lines_before[first_row], positions, width)
-        parts = [pl.DataFrame(schema=schema)]
-        while chunk := list(islice(rows, 100_000)):
-            parts.append(pl.DataFrame(chunk, schema=schema, orient="row"))
-        return pl.concat(parts)
+        stream = io.BytesIO(self.data)
+        start = sum(map(len, islice(stream, skip)))
+        if self.separator == " " or self.data.find(b'"', start) >= 0:
+            blocks, separator = self._unquoted_lines(stream, skip, width), _BETWEEN_CELLS
+        else:
+            blocks, separator = _plain_lines(stream, skip), self.separator
+        return pl.concat(self._cells(block, separator, positions, width) for block in blocks)
 
-    def _checked_rows(self, skip: int, positions: Sequence[int], width: int) -> Iterator[list[Any]]:
-        lines = io.TextIOWrapper(io.BytesIO(self.data), encoding="utf-8", newline="")
-        reader = self._rows(islice(lines, skip, None))
-        last_line = self.data.count(b"\n") + 1
-        line = skip
+    @cached_property
+    def _last_line(self) -> int:
+        return self.data.count(b"\n") + 1
+
+    def _cells(
+        self, lines: pl.DataFrame, separator: str, positions: Sequence[int], width: int
+    ) -> pl.DataFrame:
+        """The chosen cells of `lines`. A line whose cells cannot be placed is refused."""
+        text, row, count = pl.col("text"), pl.col("row"), pl.col("row").list.len()
+        lines = lines.filter(text != "").with_columns(row=text.str.split(separator))
+        comment, is_last = text.str.contains("^ *# "), pl.col(LINE) == self._last_line
+        mark = f"\\x{ord(separator):02x}"
+        misplaced = (
+            pl.when(count > width)
+            .then(text)
+            .str.contains(f"^(?:[^{mark}]*{mark}){{{width}}}(?s:.)*[^\\s{mark}]")
+        )
+        if self.separator == " ":
+            # Spaces mark no empty cell, so with one missing the others cannot be placed.
+            words = text.str.count_matches(f"[^\\s{mark}]+")
+            misplaced |= words.is_between(2, width - 1) & ~is_last
+        for line, cells in lines.filter(misplaced & ~comment).select(LINE, count).head(1).rows():
+            raise InputError(
+                f"line {line} has {cells} cells but the header has {width}. "
+                "Is there a decimal comma or an unquoted separator in it?"
+            )
+        short = ((2 * count <= width) & (width > 2)) | (is_last & (count < width)) | comment
+        chosen = [row.list.get(i, null_on_oob=True).alias(str(i)) for i in positions]
+        empty = pl.all_horizontal(cell.fill_null("").str.strip_chars() == "" for cell in chosen)
+        filled = pl.when(short | empty).then(text).str.count_matches(f"[^{mark} =_*-][^{mark}]*")
+        return lines.select(*chosen, LINE, short.alias(SHORT), filled.fill_null(0).alias(FILLED))
+
+    def _unquoted_lines(self, stream: io.BytesIO, skip: int, width: int) -> Iterator[pl.DataFrame]:
+        """Blocks of rows without their quotation marks, and `_BETWEEN_CELLS` as the separator."""
+        reader = self._rows(io.TextIOWrapper(stream, encoding="utf-8", newline=""))
+        line, block = skip, {}
         try:
             for row in reader:
                 first_line, line = line + 1, reader.line_num + skip
-                if line > first_line and self._swallows_rows(row, line >= last_line - 1, width):
+                if line > first_line and self._swallows_rows(
+                    row, line >= self._last_line - 1, width
+                ):
                     raise InputError(f"line {first_line} opens a quotation mark that runs on.")
-                comment = bool(row) and row[0].startswith("# ")
-                # Spaces mark no empty cell, so with one missing the others cannot be placed.
-                shifted = (
-                    self.separator == " "
-                    and 1 < len("\t".join(row).split()) < width
-                    and line < last_line
-                )
-                if (shifted or "".join(row[width:]).strip()) and not comment:
-                    raise InputError(
-                        f"line {line} has {len(row)} cells but the header has {width}. "
-                        "Is there a decimal comma or an unquoted separator in it?"
-                    )
-                cut_off = line == last_line and len(row) < width
-                short = 2 * len(row) <= width > 2 or cut_off or comment
-                cells = [row[i] if i < len(row) else None for i in positions]
-                yield [
-                    *cells,
-                    line,
-                    (short or not any(cells)) and any(cell.strip(" -=_*") for cell in row),
-                ]
+                block[line] = _BETWEEN_CELLS.join(row)
+                if len(block) * width > _BULK_BYTES:
+                    yield _numbered(list(block), list(block.values()))
+                    block = {}
         except csv.Error as error:
             raise InputError(f"line {line + 1} cannot be read: {error}.") from error
+        yield _numbered(list(block), list(block.values()))
 
     def _swallows_rows(self, row: list[str], at_end: bool, width: int) -> bool:
         """Whether a cell of several lines is a stray quotation mark and the rows after it."""
@@ -169,8 +197,7 @@ class TextGrid:
             if all(number.fullmatch(row[i]) or row[i].lower() in MISSING for row in sample):
                 schema[str(i)] = pl.Float64
         skip = self._lines_before[first_row]
-        lines = self.data.count(b"\n") - skip + (not self.data.endswith(b"\n"))
-        limits.check_limit("cells", lines * len(positions), limits.MAX_CELLS, "Split the file.")
+        lines = self._last_line - skip - self.data.endswith(b"\n")
         stream = io.BytesIO(self.data)
         header_separators = sum(
             line.count(self.separator.encode()) for line in islice(stream, skip)
@@ -190,9 +217,27 @@ class TextGrid:
             )
         except pl.exceptions.PolarsError:
             return None
-        if frame.height != lines:
+        if (
+            frame.height != lines
+            or frame.select(pl.all_horizontal(pl.all().is_null()).any()).item()
+        ):
             return None
-        return frame.with_row_index(LINE, skip + 1).with_columns(pl.lit(False).alias(SHORT))
+        return frame.with_row_index(LINE, skip + 1).with_columns(**{SHORT: False, FILLED: 0})
+
+
+def _numbered(numbers: Any, lines: Any) -> pl.DataFrame:
+    return pl.DataFrame({LINE: numbers, "text": lines}, {LINE: pl.UInt32, "text": pl.String})
+
+
+def _plain_lines(stream: io.BytesIO, skip: int) -> Iterator[pl.DataFrame]:
+    """Blocks of the lines that are left in `stream`; an empty block last."""
+    while True:
+        block = (stream.read(_BLOCK_BYTES) + stream.readline()).decode()
+        lines = pl.Series([block]).str.split("\n")[0]
+        yield _numbered(np.arange(len(lines)) + skip + 1, lines)
+        skip += len(lines) - 1
+        if not block:
+            return
 
 
 def is_path(source: object) -> bool:
@@ -265,17 +310,37 @@ def _worksheets(content: bytes) -> list[Grid]:
 
     try:
         if content.startswith(b"PK"):
-            size = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
-            limits.check_limit(
-                "bytes once unpacked", size, limits.MAX_WORKBOOK_BYTES, "Save it as CSV."
-            )
+            _check_workbook_size(zipfile.ZipFile(io.BytesIO(content)))
         book = fastexcel.read_excel(content)
         sheets = (
             book.load_sheet(name, header_row=None, dtypes="string") for name in book.sheet_names
         )
         return [FrameGrid(sheet.to_polars(), named=False, sheet=sheet.name) for sheet in sheets]
-    except (zipfile.BadZipFile, fastexcel.FastExcelError) as error:
+    except (zipfile.BadZipFile, zlib.error, fastexcel.FastExcelError) as error:
         raise InputError("the workbook is damaged, cut short or locked with a password.") from error
+
+
+def _check_workbook_size(book: zipfile.ZipFile) -> None:
+    """A sheet is read as a full rectangle, so one far-off cell can take all the memory."""
+    size = sum(part.file_size for part in book.infolist())
+    limits.check_limit("bytes once unpacked", size, limits.MAX_WORKBOOK_BYTES, "Save it as CSV.")
+    for name in (name for name in book.namelist() if name.startswith("xl/worksheets/")):
+        # The stated extent counts cells that are only formatted, which cost nothing.
+        stated = re.findall(rb'<dimension ref="\w+:([A-Z]+)(\d+)', book.open(name).read(4000))
+        if stated and _extent(stated)[1] <= limits.MAX_SHEET_CELLS:
+            continue
+        filled = re.finditer(rb'<c r="([A-Z]+)(\d+)"[^>]*(?<!/)>', book.read(name))
+        corner, cells = _extent(cell.groups() for cell in filled)
+        advice = f"It reaches to {corner}: delete any stray cells, or save it as CSV."
+        limits.check_limit("cells in a sheet", cells, limits.MAX_SHEET_CELLS, advice)
+
+
+def _extent(places: Iterable[tuple[bytes, ...]]) -> tuple[str, int]:
+    """The far corner of cells given as (column letters, row), and the area up to it."""
+    last_rows = {b"A": b"0"} | {column: row for column, row in places}  # noqa: C416
+    letters, rows = max(last_rows, key=lambda c: (len(c), c)), max(map(int, last_rows.values()))
+    columns = sum((letter - 64) * 26**power for power, letter in enumerate(letters[::-1]))
+    return f"{letters.decode()}{rows}", columns * rows
 
 
 def _as_frame(source: Any) -> pl.DataFrame:

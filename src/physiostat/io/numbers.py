@@ -7,6 +7,7 @@ from physiostat.errors import InputError
 MISSING = frozenset(
     ["", "na", "n/a", "nan", "null", "?", ".", "-", "--", "---", "----", "–", "—", "#n/a", "<na>"]
 )
+_MAY_NEED_CLEANING = r"[^ -~]|^$|^ | $|^[-?.#<Nn][-/A-Za-z>]{0,3}$"
 _TRUE = ["1", "1.0", "1,0", "true", "t", "yes", "y"]
 _FALSE = ["0", "0.0", "0,0", "false", "f", "no", "n"]
 # One separator before exactly three digits may be a decimal mark or a thousands mark.
@@ -24,9 +25,15 @@ def clean_text(cells: pl.Series) -> pl.Series:
         cells = cells.fill_nan(None)
         if (cells == cells.round()).all() and (cells.abs() < 2**53).all():
             cells = cells.cast(pl.Int64)
-    text = cells.cast(pl.String).str.normalize("NFC").str.strip_chars()
-    text = text.str.strip_chars("\u200b\ufeff")
-    return text.set(text.str.to_lowercase().is_in(MISSING).fill_null(False), None)
+    text = cells.cast(pl.String)
+    # Most cells need nothing, and one search for those that may is far quicker than mending all.
+    suspect = text.str.contains(_MAY_NEED_CLEANING).fill_null(False)
+    if not suspect.any():
+        return text
+    mended = text.filter(suspect).str.normalize("NFC").str.strip_chars()
+    mended = mended.str.strip_chars("\u200b\ufeff")
+    mended = mended.set(mended.str.to_lowercase().is_in(MISSING), None)
+    return text.clone().scatter(suspect.arg_true(), mended)
 
 
 def decimal_mark(text: pl.Series) -> str | None:
@@ -45,7 +52,12 @@ def parse_numbers(text: pl.Series, file_mark: str | None, bounds: bool = False) 
     `file_mark` is the decimal mark of the rest of the file; it settles cells such as 1,234.
     """
     plain = text.cast(pl.Float64, strict=False)
-    if plain.null_count() > text.null_count() or file_mark == ",":
+    odd = (plain.is_null() & text.is_not_null()).arg_true()
+    few = file_mark != "," and 0 < len(odd) < len(text) / 2
+    # With no sign of a decimal comma in them, a few odd cells cannot change how the rest read.
+    if few and not text[odd].str.contains(r",|\..*\.").any():
+        return finite(plain.scatter(odd, parse_numbers(text[odd], file_mark, bounds)))
+    if len(odd) or file_mark == ",":
         text = text.str.normalize("NFKC").str.replace(r"^[−–]", "-")
         text = text.str.replace(r"^\(([\d.,]+)\)$", "-$1").str.replace(r"^([\d.,]+)-$", "-$1")
         if bounds:

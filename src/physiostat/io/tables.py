@@ -12,7 +12,7 @@ import polars as pl
 from physiostat.errors import InputError
 from physiostat.io import times
 from physiostat.io.columns import Column
-from physiostat.io.grids import LINE, SHORT, is_path, open_grids
+from physiostat.io.grids import FILLED, LINE, SHORT, is_path, open_grids
 from physiostat.io.headers import (
     Layout,
     Match,
@@ -39,6 +39,7 @@ class Table:
     matches: the header and the written unit behind each column.
     origin_s: where times were dates, the earliest in seconds since 1970; it became time 0.
     other_origin_s: the same with the month first, where the file leaves the order open.
+    clocks, zoned: the columns written as times of day, and as dates with a UTC offset.
     """
 
     frame: pl.DataFrame
@@ -46,6 +47,8 @@ class Table:
     matches: Mapping[str, Match] = field(default_factory=dict)
     origin_s: float | None = None
     other_origin_s: float | None = None
+    clocks: frozenset[str] = frozenset()
+    zoned: frozenset[str] = frozenset()
 
 
 def source_name(source: Source) -> str:
@@ -140,34 +143,37 @@ def _data_rows(layout: Layout, matches: Sequence[Match]) -> tuple[pl.DataFrame, 
         as_text.add(0)
     cells = layout.grid.body(layout.first_row, positions, len(layout.headers), as_text)
     names = list(map(str, positions))
-    text = {n: pl.col(n).str.strip_chars() for n in names if cells.schema[n] == pl.String}
-    blank = pl.all_horizontal(
-        text[n].str.contains(r"^([-=_*]{4,})?$").fill_null(True)
-        if n in text
-        else pl.col(n).is_null()
-        for n in names
+    text = [name for name in names if cells.schema[name] == pl.String]
+    ruled = [pl.col(name).str.contains(r"^[-=_*]{4,}$").fill_null(False) for name in text]
+    cells = cells.with_columns(pl.col(text).str.strip_chars()).with_columns(
+        blank=pl.all_horizontal(
+            pl.col(n).str.contains(r"^([-=_*]{4,})?$").fill_null(True)
+            if n in text
+            else pl.col(n).is_null()
+            for n in names
+        )
     )
-    rules = {"a line of text, not data": pl.col(SHORT)}
+    blank, provenance = pl.col("blank"), Provenance()
+    rules = {}
+    if not getattr(layout.grid, "named", False):
+        # A patient with none of the chosen values, but others, is still a row.
+        if cells.select((blank | pl.col(SHORT)).any()).item():
+            empty = (pl.col(FILLED) == 0) | pl.any_horizontal(ruled or [False])
+            cells = cells.filter(~((blank | pl.col(SHORT)) & empty))
+        rules["a line of text, not data"] = pl.col(SHORT) | (blank & (pl.col(FILLED) == 1))
     if set(headers) <= set(text):
         units = layout.grid.head[layout.first_row - 1] + [""] * len(layout.headers)
-        rules["a repeated header"] = (
-            pl.all_horizontal(
-                text[n].is_in([header, units[int(n)]]) for n, header in headers.items()
-            )
-            & ~blank
+        rules["a repeated header"] = ~blank & pl.all_horizontal(
+            (pl.col(n) == header) | (pl.col(n) == units[int(n)]) for n, header in headers.items()
         )
-    if "0" in text:
-        rules["a total"] = text["0"].str.contains(_TOTALS) & (
-            pl.col(LINE) > pl.col(LINE).filter(~blank & ~text["0"].str.contains(_TOTALS)).max()
-        )
-    provenance = Provenance()
+    if "0" in text and cells["0"].tail(1000).str.contains(_TOTALS).any():
+        total = pl.col("0").str.contains(_TOTALS)
+        rules["a total"] = total & (pl.col(LINE) > pl.col(LINE).filter(~blank & ~total).max())
     for reason, rule in rules.items():
         marked = cells.select(rule.fill_null(False)).to_series()
         if marked.any():
             provenance = provenance.leaving_out(reason, int(marked.sum()))
             cells = cells.filter(~marked)
-    if getattr(layout.grid, "named", False) is False and cells.select(blank.any()).item():
-        cells = cells.filter(~blank)
     if cells.is_empty():
         raise InputError("there are no rows under the header.")
     return cells, provenance
@@ -190,9 +196,9 @@ def _convert(
     ):
         file_mark = ","
     provenance = Provenance()
-    origins_s: list[float | None] = []
+    origin_s = other_origin_s = None
     usable = pl.repeat(True, cells.height, eager=True)
-    converted, clocks = {}, []
+    converted, clocks, zoned = {}, [], []
     for match in matches:
         column, raw = match.column, cells[str(match.position)]
         try:
@@ -214,8 +220,9 @@ def _convert(
                 )
         provenance = provenance.noting(*filter(None, [values.note]))
         converted[column.name] = series
-        if values.origin_s is not None and not origins_s:
-            origins_s = [values.origin_s, values.other_origin_s]
+        if origin_s is None:
+            origin_s, other_origin_s = values.origin_s, values.other_origin_s
+        zoned += [column.name] if values.is_zoned else []
         clocks += [column] if values.is_clock else []
     frame = pl.DataFrame(converted)
     groups = [name for name in clock_restarts_by if name in frame]
@@ -227,7 +234,15 @@ def _convert(
         reasons = "; ".join(f"{reason}: {count}" for reason, count in provenance.left_out.items())
         raise InputError(f"no row is complete ({reasons}).")
     frame = frame if usable.all() else frame.filter(usable)
-    return Table(frame, provenance, {match.column.name: match for match in matches}, *origins_s)
+    return Table(
+        frame,
+        provenance,
+        {match.column.name: match for match in matches},
+        origin_s,
+        other_origin_s,
+        frozenset(column.name for column in clocks),
+        frozenset(zoned),
+    )
 
 
 def _screened(

@@ -59,7 +59,7 @@ def text_key(text: str) -> str:
 
 def unit_key(text: str) -> str:
     """As `text_key`, with one spelling for each unit and no gas conditions (BTPS, STPD)."""
-    key = re.sub("btps|stpd", "", text_key(text))
+    key = re.sub("btps|stpd", "", text_key(re.sub(r"(?i)/hr\b", "/h", text))).replace("mcg", "ug")
     return _SPELLINGS.get(key, key)
 
 

@@ -1,6 +1,6 @@
 """One column's cells as values in the declared unit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -23,6 +23,7 @@ class Values:
     unreadable: pl.Series
     note: str = ""
     is_clock: bool = False
+    is_zoned: bool = False
     origin_s: float | None = None
     other_origin_s: float | None = None
 
@@ -31,6 +32,8 @@ def read_values(cells: pl.Series, match: Match, file_mark: str | None) -> Values
     column = match.column
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
         raise InputError("its cells are neither numbers nor text.")
+    if match.unit_chosen and not (column.units or column.any_unit):
+        raise InputError(f"{column.name} has no set unit, so {match.unit} cannot be converted.")
     if column.kind == "text":
         text = clean_text(cells)
         return Values(text, text.is_null() & False)
@@ -127,7 +130,9 @@ def _dates_from_numbers(numbers: pl.Series) -> pl.Series:
 def _read_times(cells: pl.Series, match: Match) -> Values | None:
     """Clock times or dates; None if the cells are plain numbers."""
     column = match.column
-    if cells.dtype.is_numeric():
+    only_dates = column.kind == "datetime"
+    numeric = cells.dtype.is_numeric()
+    if numeric and times.spelling(clean_text(cells.head(2000)), only_dates) == "number":
         return None
     unit = column.known_unit(match.unit) or ""
     per_second = factor_and_offset(column.units.get("s", 1.0))[0]
@@ -136,9 +141,10 @@ def _read_times(cells: pl.Series, match: Match) -> Values | None:
     if cells.dtype in (pl.Datetime, pl.Date):
         written = cells
         dates, others = cells.cast(pl.Datetime("us")), []
+        is_zoned = getattr(cells.dtype, "time_zone", None) is not None
     else:
         written = clean_text(cells)
-        spelling = times.spelling(written)
+        spelling = times.spelling(written, only_dates)
         if spelling == "number":
             return None
         if spelling == "clock":
@@ -146,6 +152,7 @@ def _read_times(cells: pl.Series, match: Match) -> Values | None:
                 raise InputError("it holds times of day with no date.")
             seconds = times.parse_clock(written, unit, in_minutes=column.unit != "s")
             return Values(seconds, seconds.is_null() & written.is_not_null(), is_clock=True)
+        is_zoned = times.has_offsets(written)
         try:
             dates, *others = times.parse_dates(
                 written, unit if unit in DATE_ORDERS else "", column.kind == "time"
@@ -153,13 +160,15 @@ def _read_times(cells: pl.Series, match: Match) -> Values | None:
         except InputError as error:
             raise InputError(f"{error}: --column {column.name}={match.header}:dmy.") from None
     if column.kind == "datetime" or not dates.count():
-        return _compared(dates if column.kind == "datetime" else dates.cast(pl.Float64), written)
+        values = _compared(dates if only_dates else dates.cast(pl.Float64), written)
+        return replace(values, is_zoned=is_zoned)
     microseconds = dates.to_physical()
     origin = int(microseconds.min())  # type: ignore[arg-type]
     elapsed = (microseconds - origin) / 1e6 * per_second
     return Values(
         elapsed,
         elapsed.is_null() & written.is_not_null(),
+        is_zoned=is_zoned,
         origin_s=origin / 1e6,
         other_origin_s=others[0].dt.epoch("us").sort(nulls_last=True)[0] / 1e6 if others else None,
     )

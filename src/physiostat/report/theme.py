@@ -105,6 +105,9 @@ def svg(figure: "Figure") -> str:
                 layer.set_rasterized(True)
     text = io.StringIO()
     with theme():
+        if engine := figure.get_layout_engine():  # Left to `savefig`, this costs a second drawing.
+            engine.execute(figure)
+            figure.set_layout_engine(None)
         no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
         figure.savefig(text, format="svg", dpi=130, metadata=no_metadata)
     return text.getvalue()[text.getvalue().index("<svg") :]
