@@ -4,7 +4,6 @@ from collections.abc import Collection
 from importlib.util import find_spec
 
 _EXTRAS = {
-    "bayes": ("numpyro",),
     "risk": ("lightgbm", "xgboost", "optuna", "prv_accountant"),
     "app": ("shiny",),
     "cluster": ("distributed",),
