@@ -9,6 +9,7 @@ from physiostat.app.catalogue import AREAS, TASKS
 from physiostat.app.jobs import Outcome
 from physiostat.app.layout import caution, page, panel
 from physiostat.app.tasks import MODEL, Task
+from physiostat.app.visit import MAX_FILES
 from physiostat.io.outputs import REPORT
 
 _SIMULATED = "The data or the model is simulated, so nothing below speaks of real patients."
@@ -44,6 +45,7 @@ def whole_page(max_upload_mb: float) -> Tag:
             id="task",
             hidden=True,
             data_max_upload_mb=f"{max_upload_mb:g}",
+            data_max_files=MAX_FILES,
         ),
         scripts=("chart.js", "views.js", "app.js"),
     )

@@ -73,6 +73,9 @@
       if (size > most * 1e6) {
         throw new Error(`An upload can be at most ${most} MB, and this is ${(size / 1e6).toFixed(1)} MB.`);
       }
+      if (files.length > task.dataset.maxFiles) {
+        throw new Error(`An upload can be at most ${task.dataset.maxFiles} files, and this is ${files.length}.`);
+      }
       showProblem("");
       showProgress("Uploading…");
       await fetch(`${address()}/upload`, { method: "DELETE" });
