@@ -65,6 +65,20 @@ def test_unlabelled_seconds_are_not_taken_for_minutes(case):
     assert read(data, columns={"time_min": "time:s"}).minutes.height == 60
 
 
+@pytest.mark.parametrize(
+    ("time", "message"),
+    [
+        (45_000 + np.arange(90) / 1440, "last 0.062 minutes"),
+        (np.arange(90) / 60, "last 1.5 minutes"),
+        (np.r_[930:960, 1000:1060], "no colon"),
+        (np.r_[2330:2360, 0:60] / 100, "no colon"),
+    ],
+)
+def test_unlabelled_days_hours_and_bare_clocks_are_refused(case, time, message):
+    with pytest.raises(InputError, match=message):
+        read(case([2] * 90, time=time).drop("time_min"))
+
+
 def test_a_jittering_clock_skips_no_minute(case):
     jitter = np.random.default_rng(0).uniform(-0.1, 0.1, 60)
     minutes = read(case([2] * 60, time_min=np.arange(60) + jitter)).minutes

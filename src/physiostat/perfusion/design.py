@@ -14,6 +14,10 @@ from physiostat.perfusion.segments import Segments
 from physiostat.stats.gam.splines import Spline, dense
 
 TERM_GROUPS = ("disequilibrium", "autoregressive", "exogenous")
+TERM_GROUP_WORDS = (
+    "Disequilibrium is the pull towards demand, autoregressive is extraction's own recent "
+    "changes, and exogenous is the changes in flow, Hb, SaO2 and temperature."
+)
 _STATE_NAMES = ("log_ci", "log_hb", "log_sao2", "temp")
 _ONE_DAY_Y = 1 / 365.25
 

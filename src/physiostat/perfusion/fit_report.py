@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from physiostat.perfusion.design import TERM_GROUP_WORDS
 from physiostat.perfusion.physiology import KIRKLIN_Q10
 from physiostat.report.page import Block, Caution, KeyFigures, Plot, Rows, Section
 from physiostat.report.theme import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, band, new_figure
@@ -120,7 +121,7 @@ def _temperature(fit: "FitResult") -> Section:
 def _dynamics(fit: "FitResult") -> Section:
     figure, panels = new_figure(1, 5, height=2.4)
     figure.set_layout_engine(None)  # Fixed margins halve the drawing time.
-    figure.subplots_adjust(0.085, 0.2, 0.99, 0.88, wspace=0.45)
+    figure.subplots_adjust(0.085, 0.2, 0.99, 0.88, wspace=0.55)
     for axes, (stem, title) in zip(panels, _LAG_PANELS.items(), strict=True):
         rows = fit.coefficients.filter(pl.col("term").str.starts_with(stem))
         lags = np.arange(rows.height) + (stem == "d_logit_oer")
@@ -163,7 +164,7 @@ def _checks(fit: "FitResult") -> Section:
         "The first two panels cross-validate the pooled regression, with whole operations held "
         "out; they are empty if there are too few. Residuals should not be correlated, though "
         "sensor noise leaves a negative value at one minute. Correlation in their size means "
-        "that some patients or periods are noisier than others."
+        "that some patients or periods are noisier than others. " + TERM_GROUP_WORDS
     )
     account = (
         f"{fit.operations_used:,} operations gave {fit.minutes_valid:,} valid minutes, of which "
@@ -174,7 +175,7 @@ def _checks(fit: "FitResult") -> Section:
     return Section("Checks", [account, Plot(figure, caption)])
 
 
-def _subgroups(table: pl.DataFrame, by: str) -> Section:
+def _subgroups(table: pl.DataFrame, by: str, levels: bool) -> Section:
     figure, panels = new_figure(1, 4, height=2.8)
     places = np.arange(table.height)
     titles = {"r2_random": "Out-of-sample R²", "k": "k", "q10": "Q10"}
@@ -199,9 +200,18 @@ def _subgroups(table: pl.DataFrame, by: str) -> Section:
         "A model for each group. In the first panel, diamonds are the groups, and grey is the "
         "range for as many operations drawn at random. The response to Hb is the immediate one."
     )
-    return Section(f"By {by}", [Plot(figure, caption), Rows(shown)])
+    blocks: list[Block] = [Plot(figure, caption), Rows(shown)]
+    if levels and (table["operations"] < _MANY_OPERATIONS).any():
+        blocks.append(
+            Caution(
+                f"In a group of under {_MANY_OPERATIONS} operations, k tends to be too high and "
+                "adaptation too quick. Compare the intervals, not the points."
+            )
+        )
+    return Section(f"By {by}", blocks)
 
 
 def sections(fit: "FitResult") -> list[Section]:
-    groups = [] if fit.subgroups is None else [_subgroups(fit.subgroups, str(fit.by))]
+    levels = fit.model.levels is not None
+    groups = [] if fit.subgroups is None else [_subgroups(fit.subgroups, str(fit.by), levels)]
     return [_answer(fit), _dynamics(fit), *groups, _checks(fit), _temperature(fit)]

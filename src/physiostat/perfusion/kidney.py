@@ -190,7 +190,7 @@ def kdigo(
         )
     names, sizes = timely["operation"].rle().struct.unnest().select("value", "len")
     values = timely.drop("operation").cast(pl.Float64).to_numpy()
-    staged = map(_stage, names, np.split(values, sizes.cum_sum()[:-1]))
+    staged = map(_stage, names, np.split(values, sizes.cum_sum().to_numpy()[:-1]))
     schema = {"operation": pl.String, "by_creatinine": pl.Int64, "by_urine": pl.Int64}
     highest = pl.max_horizontal("by_creatinine", "by_urine", pl.when("dialysis").then(3))
     chronic = pl.col("operation").is_in(timely.filter(_ON_DIALYSIS)["operation"].implode())

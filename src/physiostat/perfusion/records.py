@@ -14,16 +14,15 @@ from physiostat.io.limits import check_limit
 from physiostat.io.provenance import Provenance
 from physiostat.io.tables import Source, Table, locate_columns, read_table, source_name
 from physiostat.io.units import text_key
-from physiostat.perfusion.columns import BODY, MINUTE_HEADERS, PATIENTS, RECORD, SETTINGS
+from physiostat.perfusion.columns import BODY, PATIENTS, RECORD, SETTINGS
 from physiostat.perfusion.physiology import HB_G_DL_PER_HCT_PCT, body_surface_m2, delivery
+from physiostat.perfusion.time_checks import check_time_unit, check_unbroken
 from physiostat.work import tracked
 
 MAX_OPERATIONS = 20_000
 MAX_MINUTES = 4_000_000
 MEASURED = (*SETTINGS, "svo2_pct")
 _BODY = [column.name for column in BODY]
-_LONGEST_LIKELY_MIN = 720
-_LONGEST_BREAK_MIN = 1440
 _STILL_L_MIN_M2 = 0.1  # A flow probe on a stopped pump reads a little either side of zero.
 _ROUNDING = 1e-6
 _STAND_INS = {
@@ -148,9 +147,9 @@ def _samples(
     )
     if placed.is_empty():
         raise InputError(f"{label}: no row has both an operation and a time.")
-    _check_time_unit(table, placed, label)
+    check_time_unit(table, placed, label)
     if "operation" not in table.frame:
-        _check_unbroken(placed, label)
+        check_unbroken(placed, label)
     frame = placed
     if listed is not None:
         frame = frame.join(listed, "operation", "left", suffix="_listed", maintain_order="left")
@@ -207,30 +206,6 @@ def _samples(
     return frame.select(kept), provenance
 
 
-def _check_time_unit(table: Table, frame: pl.DataFrame, label: str) -> None:
-    match = table.matches["time_min"]
-    if match.unit or table.origin_s is not None or text_key(match.header) in MINUTE_HEADERS:
-        return
-    span = frame.group_by("operation").agg(_TIME.max() - _TIME.min()).select(_TIME.median()).item()
-    if span > _LONGEST_LIKELY_MIN:
-        raise InputError(
-            f"{label}: column {match.header!r} names no unit, and as minutes it makes an "
-            f"operation last {span / 60:.0f} hours. Give the unit with {match.unit_option}."
-        )
-
-
-def _check_unbroken(frame: pl.DataFrame, label: str) -> None:
-    """Where a patient or a file stands for the operation, it must not hold several."""
-    breaks = frame.group_by("operation", maintain_order=True).agg(_TIME.sort().diff().max())
-    if (broken := breaks.filter(_TIME > _LONGEST_BREAK_MIN)).height:
-        name, minutes = broken.row(0)
-        raise InputError(
-            f"{label}: {name!r} has no record for {minutes / 60:,.0f} hours, so it seems to be "
-            "several operations. Name the column that tells them apart, or that makes them one, "
-            "with --column operation=HEADER."
-        )
-
-
 def _name_order(name: str) -> tuple[str, str]:
     """Puts case 9 before case 10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
@@ -247,13 +222,13 @@ def _distinct(samples: pl.DataFrame, provenance: Provenance) -> tuple[pl.DataFra
         number=_OPERATION.cast(pl.Enum(sorted(names, key=_name_order))).to_physical().cast(pl.Int32)
     )
     samples = samples.with_columns(order=pl.int_range(pl.len()).over("number"))
-    samples = samples.sort("number", "time_min", "order")
+    samples = samples.sort("number", "time_min", maintain_order=True)
     same_time = (pl.col("number").diff() == 0) & (_TIME.diff() == 0)
     same_values = pl.all_horizontal(pl.col(n).eq_missing(pl.col(n).shift()) for n in MEASURED)
     # Neighbouring rows share a time when the clock is coarser than the sampling.
     again = (same_time & (pl.col("order").diff() > 1)).fill_null(False)
     samples = samples.with_columns(copy=again & same_values, clash=again & ~same_values)
-    clashes = samples.group_by("operation", maintain_order=True).agg(pl.col("clash").sum())
+    clashes = samples.filter("clash").group_by("operation", maintain_order=True).len("clash")
     if (mixed := clashes.filter(pl.col("clash") >= 5)).height:
         raise InputError(
             f"Operation {mixed['operation'][0]!r} goes through {mixed['clash'][0]} of its times "
@@ -266,7 +241,11 @@ def _distinct(samples: pl.DataFrame, provenance: Provenance) -> tuple[pl.DataFra
 
 def _operations(samples: pl.DataFrame, by: str | None) -> pl.DataFrame:
     groups = [pl.col("group").drop_nulls().unique(maintain_order=True)] if by else []
-    table = samples.group_by("operation", maintain_order=True).agg(pl.col(_BODY).median(), *groups)
+    table = (
+        samples.group_by("number", maintain_order=True)
+        .agg(_OPERATION.first(), pl.col(_BODY).median(), *groups)
+        .drop("number")
+    )
     if not by:
         return table
     if (mixed := table.filter(pl.col("group").list.len() > 1)).height:
@@ -278,10 +257,10 @@ def _operations(samples: pl.DataFrame, by: str | None) -> pl.DataFrame:
 
 
 def _to_minutes(samples: pl.DataFrame, hufner_ml_g: float, still_l_min_m2: float) -> pl.DataFrame:
-    start = _TIME.first().over("operation")
+    start = _TIME.first().over("number")
     # Half a sampling interval of slack keeps a jittering clock from skipping a minute.
     step = _TIME.diff().filter(_TIME.diff() > 0).median().fill_null(1).clip(upper_bound=1)
-    minute = (_TIME - start + step.over("operation") / 2).floor()
+    minute = (_TIME - start + step.over("number") / 2).floor()
     origin = pl.when("dated").then(0).otherwise((start + _ROUNDING).floor())
     ci, hb, sao2, svo2 = map(pl.col, ("ci_l_min_m2", "hb_g_dl", "sao2_pct", "svo2_pct"))
     running = pl.col("running")
@@ -290,14 +269,15 @@ def _to_minutes(samples: pl.DataFrame, hufner_ml_g: float, still_l_min_m2: float
             time_min=(minute + origin).cast(pl.Int64),
             ci_l_min_m2=pl.when(ci < still_l_min_m2).then(0.0).otherwise(ci),
         )
-        .group_by("operation", "time_min", maintain_order=True)
-        .agg(pl.col(MEASURED).mean(), running=(ci > 0).mean())
+        .with_columns(minute=pl.struct("number", "time_min").rle_id().set_sorted())
+        .group_by("minute", maintain_order=True)
+        .agg(_OPERATION.first(), _TIME.first(), pl.col(MEASURED).mean(), running=(ci > 0).mean())
         # A minute in which the pump stops or starts takes the state that it was mostly in.
         .with_columns(
             ci_l_min_m2=pl.when(running < 0.5).then(0.0).otherwise(ci / running),
             stopped=(running < 1).fill_null(False),
         )
-        .drop("running")
+        .drop("running", "minute")
         .with_columns(
             do2i=pl.when(ci == 0).then(0.0).otherwise(delivery(ci, hb, sao2, hufner_ml_g)),
             oer=pl.when((sao2 - svo2 > _ROUNDING) & (ci > 0)).then(1 - svo2 / sao2),

@@ -56,6 +56,12 @@ class WhatIfResult(Result):
         return float(gap[np.abs(gap).argmax()])
 
     @property
+    def gap_text(self) -> str:
+        """Both ends, as a large surplus must not hide a shortfall."""
+        gap = self.response["gap_pct"].to_numpy()
+        return f"{gap.min():+z.0f}% to {gap.max():+z.0f}%"
+
+    @property
     def adaptation_text(self) -> str:
         if np.isfinite(self.adaptation_min):
             return f"{self.adaptation_min:.0f} min"
@@ -86,7 +92,7 @@ class WhatIfResult(Result):
 
     def _headline(self) -> list[str]:
         return [
-            f"Largest oxygenation gap {self.peak_gap_pct:+.0f}%; adaptation {self.adaptation_text}",
+            f"Oxygenation gap {self.gap_text}; adaptation {self.adaptation_text}",
             f"Flow that meets demand at OER {self.target_oer:g}: {self.flow:.2f} L/min/m2",
             *self.cautions,
         ]

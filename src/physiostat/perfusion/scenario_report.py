@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from physiostat.perfusion.columns import SETTINGS
-from physiostat.perfusion.design import TERM_GROUPS
+from physiostat.perfusion.design import TERM_GROUP_WORDS, TERM_GROUPS
 from physiostat.perfusion.experiments import (
     FOX_FLOWS,
     FOX_TEMP_C,
@@ -105,7 +105,7 @@ def sections(result: "WhatIfResult") -> list[Section]:
         for row in (0, -1)
     )
     figures = {
-        "Largest oxygenation gap": f"{result.peak_gap_pct:+.0f}%",
+        "Oxygenation gap": result.gap_text,
         "Adaptation time": result.adaptation_text,
         "Flow that meets demand (L/min/m²)": f"{result.flow:.2f}",
     }
@@ -117,11 +117,13 @@ def sections(result: "WhatIfResult") -> list[Section]:
         *map(Caution, result.cautions),
         f"The plan starts in equilibrium at {start}, and ends at {end}. The gap is consumption "
         "over or under demand. Adaptation time runs from the last change until the gap stays "
-        "within a tenth of its peak.",
+        "within a tenth of its peak. The flow that meets demand is for the plan's end, with "
+        f"{result.target_oer:.0%} of the oxygen extracted.",
         Plot(
             response_figure(result),
             "The typical patient. Bands hold 95% of runs with the model's minute-to-minute noise; "
-            "they leave out differences between patients and error in the coefficients.",
+            "they leave out differences between patients and error in the coefficients. "
+            + TERM_GROUP_WORDS,
         ),
     ]
     flow_caption = (

@@ -96,28 +96,35 @@ def find_segments(
     if by_body:
         unknown = pl.col("age_y").is_null() | pl.col("weight_kg").is_null()
         rules["minutes of operations with no age or weight"] = unknown
-    listed = records.operations.select("operation", "age_y", "weight_kg").with_row_index("number")
-    frame = records.minutes.join(listed, "operation", maintain_order="left")
-    same_operation, step = pl.col("number").diff() == 0, pl.col("time_min").diff()
-    unrecorded = frame.select((step - 1).filter(same_operation).sum()).item()
+    number = records.minutes["operation"].rle_id()
+    frame = records.minutes.hstack(records.operations.select("age_y", "weight_kg")[number])
+    owner, time_min = number.to_numpy().astype(np.intp), frame["time_min"].to_numpy()
+    unrecorded = (np.diff(time_min) - 1)[np.diff(owner) == 0].sum()
     account = Provenance().leaving_out("minutes with no record", unrecorded)
-    fault = pl.coalesce(pl.when(rule).then(pl.lit(reason)) for reason, rule in rules.items())
-    frame = frame.with_columns(fault=fault)
-    for reason, count in frame["fault"].drop_nulls().value_counts().sort("fault").iter_rows():
-        account = account.leaving_out(reason, count)
-    valid = frame.filter(pl.col("fault").is_null())
-    starts = np.flatnonzero(valid.select(~(same_operation & (step == 1)).fill_null(False)))
-    sizes = np.diff(starts, append=valid.height)
-    length = np.repeat(sizes, sizes)
-    segments = Segments(
-        valid["number"].to_numpy().astype(np.intp),
-        np.arange(valid.height) - np.repeat(starts, sizes),
-        length,
-        valid.select(SETTINGS).to_numpy(order="c"),
-        valid["oer"].to_numpy(),
-        valid["vo2i"].to_numpy(),
-        valid.select("age_y", "weight_kg").to_numpy(order="c"),
+    valid = np.ones(frame.height, dtype=bool)
+    for marks in frame.select(**rules):
+        faulty = valid & marks.fill_null(False).to_numpy()
+        account, valid = account.leaving_out(marks.name, faulty.sum()), valid & ~faulty
+    kept = np.flatnonzero(valid)
+    starts = np.flatnonzero(
+        (np.diff(owner[kept], prepend=-1) != 0) | (np.diff(time_min[kept], prepend=0) != 1)
     )
-    short = length < shortest
+    sizes = np.diff(starts, append=len(kept))
+    length, position = np.repeat(sizes, sizes), np.arange(len(kept)) - np.repeat(starts, sizes)
+    long = length >= shortest
+    kept = kept[long]
+
+    def values(*names: str) -> np.ndarray:
+        return np.column_stack([frame[name].to_numpy()[kept] for name in names])
+
+    segments = Segments(
+        owner[kept],
+        position[long],
+        length[long],
+        values(*SETTINGS),
+        values("oer").ravel(),
+        values("vo2i").ravel(),
+        values("age_y", "weight_kg"),
+    )
     reason = f"minutes in segments of under {shortest} minutes"
-    return segments.take(~short), account.leaving_out(reason, short.sum())
+    return segments, account.leaving_out(reason, (~long).sum())
