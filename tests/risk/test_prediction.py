@@ -66,6 +66,12 @@ def test_an_absent_column_or_another_coding_is_refused():
         risks(table.with_columns(sex=pl.int_range(pl.len()) % 2))
 
 
+def test_a_row_with_every_feature_blank_keeps_its_place(developed, tmp_path):
+    (tmp_path / "t.csv").write_text("a,b,noise,ward,site,died\n,,,,A,0\n1,1,1,x,A,1\n")
+    found = risk.predict(developed, tmp_path / "t.csv").predictions
+    assert found["missing_features"].to_list() == [len(developed.model.features), 0]
+
+
 def test_the_command_keeps_every_row_and_its_identifier(cli, tmp_path):
     done = cli("risk", "predict", MODEL, PATIENTS, "--id", "patient_id", "--out", tmp_path)
     assert "simulated" in done.out
@@ -93,7 +99,7 @@ def test_codes_1_and_2_for_0_and_1_are_refused():
 def test_an_undeclared_number_in_another_unit_is_refused(make_table, quick, preset, factor):
     table = make_table().with_columns(a=100 * (0.4 * pl.col("a")).exp())
     model = quick(table, preset=preset, features=["a"], background="marginals").model
-    assert not risk.predict(model, table).provenance.notes
+    assert not risk.predict(model, table).cautions
     other = table.with_columns(pl.col("a") * factor)
     with pytest.raises(InputError, match="in another unit"):
         risks(other, model)

@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from physiostat.stats.meta import pool
 
@@ -19,23 +20,23 @@ BCG = np.array(
 # metafor 4.8.0, on the rows `trials` of metadat::dat.bcg, which equals the table above:
 # fit <- rma(measure = "RR", ai = tpos, bi = tneg, ci = cpos, di = cneg, data = dat.bcg[trials, ],
 #            test = "adhoc", control = list(threshold = 1e-10, maxiter = 1000))
-# with(predict(fit), c(fit$tau2, pred, ci.lb, ci.ub, pi.lb, pi.ub))
+# with(predict(fit), c(fit$tau2, pred, ci.lb, ci.ub))
 @pytest.mark.parametrize(
     ("trials", "expected"),
     [
-        (range(1, 14), (0.3132433, -0.7145323, -1.1084437, -0.3206210, -1.9960168, 0.5669521)),
+        (range(1, 14), (0.3132433, -0.7145323, -1.1084437, -0.3206210)),
         # Here Hartung and Knapp's own interval would be narrower than the model's.
         (
             (1, 2, 3, 4, 6, 7, 10),
-            (0.0894833, -1.2330392, -1.6365569, -0.8295215, -2.0688601, -0.3972182),
+            (0.0894833, -1.2330392, -1.6365569, -0.8295215),
         ),
     ],
 )
 def test_matches_metafor_on_the_bcg_trials(trials, expected):
     a, b, c, d = BCG[:, np.array(trials) - 1]
     pooled = pool(np.log(a / (a + b) / (c / (c + d))), 1 / a - 1 / (a + b) + 1 / c - 1 / (c + d))
-    mean, new = pooled.mean, pooled.new_study
-    found = pooled.tau**2, mean.estimate, mean.low, mean.high, new.low, new.high
+    mean = pooled.mean
+    found = pooled.tau**2, mean.estimate, mean.low, mean.high
     assert found == pytest.approx(expected, abs=1e-6)
 
 
@@ -46,7 +47,26 @@ def test_intervals_cover_the_mean_and_a_new_study():
         hits.append([pooled.mean.covers(0), pooled.new_study.covers(rng.normal(0, 0.3))])
     of_mean, of_new = np.mean(hits, axis=0)
     assert 0.92 < of_mean < 0.99
-    assert 0.88 < of_new < 0.99
+    assert 0.92 < of_new < 0.99
+
+
+@pytest.mark.parametrize("studies", [3, 8])
+def test_with_no_sampling_error_a_new_study_has_students_interval(studies):
+    values = np.random.default_rng(0).normal(size=studies)
+    found = pool(values, np.full(studies, 1e-8)).new_study
+    scale = values.std(ddof=1) * np.sqrt(1 + 1 / studies)
+    expected = stats.t(studies - 1, values.mean(), scale).interval(0.95)
+    assert (found.low, found.high) == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("tau", [0.1, 0.25])
+def test_it_covers_a_new_study_where_the_spread_is_hard_to_see(tau):
+    rng, variances, shares = np.random.default_rng(0), 15 / np.geomspace(10, 1500, 20), []
+    for _ in range(150):
+        values = rng.normal(0, np.sqrt(variances + tau**2))
+        found = pool(values, variances).new_study
+        shares.append(np.ptp(stats.norm.cdf([found.low, found.high], scale=tau)))
+    assert np.mean(shares) > 0.935
 
 
 def test_one_study_or_none():

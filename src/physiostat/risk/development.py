@@ -71,7 +71,7 @@ def develop(
     study, origin = read_config(config or {}, Study, READY_MADE)
     events = [event] if isinstance(event, str | int) else event or ()
     given = {"outcome": outcome, "site": site, "patient": patient, "event": tuple(map(str, events))}
-    update = {name: value for name, value in given.items() if value}
+    update: dict[str, object] = {name: value for name, value in given.items() if value}
     if outcome and study.outcome and outcome != study.outcome:
         update = {"title": "", "outcome_label": "", "event": ()} | update
     offered = {name: study.features.get(name, Declared()) for name in features or study.features}

@@ -77,7 +77,8 @@ def calibration_and_benefit(calibration: pl.DataFrame, decisions: pl.DataFrame) 
 
 
 def importance(features: pl.DataFrame) -> "Figure":
-    shown = features.sort("importance", descending=True, maintain_order=True).head(MOST_FEATURES)
+    used = features.filter(pl.col("in_model") | (pl.col("importance") != 0))
+    shown = used.sort("importance", descending=True, maintain_order=True).head(MOST_FEATURES)
     figure, axes = new_figure(height=0.9 + 0.24 * shown.height)
     rows = range(shown.height)
     axes.barh(rows, shown["importance"], height=0.6, color=BLUE)

@@ -11,7 +11,7 @@ from physiostat.errors import InputError
 from physiostat.io.columns import Column
 from physiostat.io.models import ModelSource
 from physiostat.io.tables import Source, read_table
-from physiostat.report.page import KeyFigures, Plot, Rows, Section
+from physiostat.report.page import Block, Caution, KeyFigures, Plot, Rows, Section
 from physiostat.result import Result
 from physiostat.risk.columns import MISSING_CODES, SMALLEST_GROUP, Feature, feature_matrix
 from physiostat.risk.figures import risk_histogram
@@ -28,6 +28,7 @@ class PredictionResult(Result):
     title = "Predicted risks"
     model: RiskModel
     predictions: pl.DataFrame
+    cautions: tuple[str, ...] = ()
 
     def tables(self) -> dict[str, pl.DataFrame]:
         return {"predictions": self.predictions}
@@ -40,13 +41,15 @@ class PredictionResult(Result):
             "high_risk": self.predictions["high_risk"].sum(),
             "threshold": self.model.threshold,
             "rows_with_missing_values": (self.predictions["missing_features"] > 0).sum(),
+            "cautions": self.cautions,
         }
 
     def _headline(self) -> list[str]:
         found = self._findings()
         return [
             f"{found['n']:,} rows; mean risk {found['mean_risk']:.1%}; "
-            f"{found['high_risk']:,} at high risk ({found['threshold']:.1%} or more)"
+            f"{found['high_risk']:,} at high risk ({found['threshold']:.1%} or more)",
+            *self.cautions,
         ]
 
     def _figure(self) -> "Figure":
@@ -69,20 +72,22 @@ class PredictionResult(Result):
             f"validated by {model.validated_by}: AUROC {model.validation['auroc']:.2f}."
         )
         plot = Plot(self._figure(), "The predicted risks.")
-        return [Section(model.title, [KeyFigures(key), about, plot, Rows(shown, most=20)])]
+        blocks: list[Block] = [KeyFigures(key), *map(Caution, self.cautions), about, plot]
+        blocks.append(Rows(shown, most=20))
+        return [Section(model.title, blocks)]
 
 
 def _compare_with_training(
     feature: Feature, values: np.ndarray, low: float, high: float
 ) -> list[str]:
-    """Notes on a number unlike the training rows' `low` to `high`. Blanks codes in `values`.
+    """Cautions for a number unlike the training rows' `low` to `high`. Blanks codes in `values`.
 
     With no declared range, this is all that stands between another unit and a confident risk.
     """
-    notes = []
+    cautions = []
     codes = [code for code in MISSING_CODES if code <= -99 and code < 2 * low]
     if not feature.range and (coded := np.isin(values, codes)).any():
-        notes.append(
+        cautions.append(
             f"{feature.name}: {values[coded][0]:g} was read as not measured ({coded.sum()} rows)."
         )
         values[coded] = np.nan
@@ -93,7 +98,7 @@ def _compare_with_training(
     )
     if not feature.range and unusual >= SMALLEST_GROUP and 2 * unusual > given:
         raise InputError(f"{found} If they are in another unit, convert them.")
-    return notes + [f"{found} Check their unit."] * bool(4 * unusual > given)
+    return cautions + [f"{found} Check their unit."] * bool(4 * unusual > given)
 
 
 def predict(
@@ -112,8 +117,9 @@ def predict(
     declared += [Column(id_column, kind="text")] if id_column else []
     table = read_table(source, declared, columns, incomplete="keep")
     x, faults = feature_matrix(table.frame, opened.features)
+    cautions = []
     for j, (low, high) in opened.pipeline.preparation.coding.usual_ranges().items():
-        faults = faults.noting(*_compare_with_training(opened.features[j], x[:, j], low, high))
+        cautions += _compare_with_training(opened.features[j], x[:, j], low, high)
     risk = opened.risk(x)
     predictions = pl.DataFrame(
         {
@@ -125,4 +131,6 @@ def predict(
         }
     )
     provenance = opened.provenance + table.provenance + faults
-    return PredictionResult(model=opened, predictions=predictions, provenance=provenance)
+    return PredictionResult(
+        model=opened, predictions=predictions, cautions=tuple(cautions), provenance=provenance
+    )

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from physiostat.risk.columns import SMALLEST_GROUP, level_keys
-from physiostat.risk.new_site import pool_over_sites
 from physiostat.stats import roc
 from physiostat.stats.calibration import (
     calibration_slope,
@@ -17,7 +16,7 @@ from physiostat.stats.calibration import (
     risk_from_log_odds,
 )
 from physiostat.stats.estimate import Z95, Estimate
-from physiostat.stats.meta import UNKNOWN, Pooled
+from physiostat.stats.meta import UNKNOWN, Pooled, pool
 
 _AGE_BREAKS = (45, 65, 80)
 
@@ -122,7 +121,7 @@ def pool_aurocs(sites: pl.DataFrame, column: str, common: bool) -> Pooled:
     at = np.where(large, area, typical)
     variances = np.where(large, se**2, _model_variance(typical, events, n - events))
     logits = log_odds_from_risk(at) + (area - at) / (at * (1 - at))
-    pooled = pool_over_sites(logits, variances / (at * (1 - at)) ** 2, common=common)
+    pooled = pool(logits, variances / (at * (1 - at)) ** 2, common=common)
     return pooled.transformed(lambda logit: float(risk_from_log_odds(np.array(logit))))
 
 
@@ -133,7 +132,7 @@ def _pool_observed_over_expected(sites: pl.DataFrame, common: bool) -> Pooled:
     at = np.where(observed >= 3 * SMALLEST_GROUP, observed, typical * expected)
     logs = np.log(at / expected) + (observed - at) / at
     variances = np.maximum(1 - at / n, 1 / n) / at
-    return pool_over_sites(logs, variances, common=common).transformed(math.exp)
+    return pool(logs, variances, common=common).transformed(math.exp)
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray, site: np.ndarray | None, most: float) -> Estimate:
@@ -172,7 +171,7 @@ def pool_sites(
     pooled = {
         "auroc": pool_aurocs(sites, "auroc", common),
         "baseline_auroc": pool_aurocs(sites, "baseline_auroc", common),
-        "calibration_slope": pool_over_sites(slopes[0], slopes[1], common=common),
+        "calibration_slope": pool(slopes[0], slopes[1], common=common),
         "observed_over_expected": _pool_observed_over_expected(sites, common),
     }
     found = {name: result.mean for name, result in pooled.items()}

@@ -92,6 +92,7 @@ def test_an_unknown_unit_or_missing_table_is_named():
         ("labs", {"patient": pl.lit("q")}, "labs: none of its values of patient"),
         ("labs", {"patient": pl.col("patient").replace("p", "0P")}, "'0P' but stays has 'p'"),
         ("labs", {"time": pl.col("time").dt.date()}, "labs: time holds dates with no time"),
+        ("labs", {"time": pl.col("time").dt.to_string("%FT%T+02:00")}, "labs.time has a UTC"),
         ("infusions", {"rate": 20}, "names no unit"),
         ("infusions", {"rate_unit": pl.lit("mcg/kg/min")}, "were read as mg/kg/h"),
     ],

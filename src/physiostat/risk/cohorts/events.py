@@ -52,7 +52,7 @@ _RATE = Column(
     "rate_mg_kg_h",
     "mg/kg/h",
     plausible=(0, 30),
-    other_units={"mg/kg/hr": 1.0, "mcg/kg/min": 0.06, "ug/kg/min": 0.06},
+    other_units={"mcg/kg/min": 0.06},
     unlabelled=("mg/kg/h",),
     typical=(0, 7),
 )
@@ -184,7 +184,7 @@ def read_events(
         check_choice("test", name, TEST_UNITS)
     if not isinstance(source, Mapping) and not Path(source).is_dir():
         raise InputError(f"{source} is not a folder of event tables.")
-    tables, provenance = {}, Provenance()
+    tables, provenance, zoned = {}, Provenance(), dict[bool, str]()
     for name in TABLES:
         own = mapping.tables.get(name, TableMapping())
         stem = own.file or name
@@ -192,11 +192,18 @@ def read_events(
         if found is not None:
             table = _read(name, found, own)
             tables[name], provenance = table.frame, provenance + table.provenance
+            timed = table.frame.select(pl.col(pl.Datetime)).columns if name != "bmi" else []
+            zoned |= {column in table.zoned: f"{name}.{column}" for column in timed}
         elif name in NEEDED:
             raise InputError(
                 f"There is no table of {name} ({stem}.csv). Name it in a --mapping file; "
                 "for MIMIC-IV, use --mapping mimic4."
             )
+    if len(zoned) > 1:
+        raise InputError(
+            f"{zoned[True]} has a UTC offset and {zoned[False]} has none, so they cannot be "
+            "compared. Give offsets in every table or in none."
+        )
     labs = _in_our_units(tables["labs"], mapping)
     provenance = provenance.leaving_out("labs: another test", tables["labs"].height - labs.height)
     if absent := [test for test in TEST_UNITS if test not in labs["test"]]:

@@ -58,7 +58,7 @@ class CohortResult(Result):
         boxes.append(f"Cohort: {found['cohort']:,} patients")
         boxes.append(f"Outcome known: {found['outcome_known']:,}\nEvents: {found['events']:,}")
         asides = [f"{reason}: {count:,}" for reason, count, _ in steps]
-        asides.append(f"Triglycerides not measured: {found['outcome_unknown']:,}")
+        asides.append(f"No triglyceride result after the prediction: {found['outcome_unknown']:,}")
         if early := found["events_before_hour_24"]:
             asides[-1] += f"\nEvent before the prediction at hour 24: {early:,}"
         figure, axes = new_figure(height=0.75 * len(boxes))
