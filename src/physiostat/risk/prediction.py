@@ -97,7 +97,9 @@ def _compare_with_training(
         "where the model's own patients lay."
     )
     if not feature.range and unusual >= SMALLEST_GROUP and 2 * unusual > given:
-        raise InputError(f"{found} If they are in another unit, convert them.")
+        raise InputError(
+            f"{found} If they are in another unit, convert them; if they are codes, blank them."
+        )
     return cautions + [f"{found} Check their unit."] * bool(4 * unusual > given)
 
 
