@@ -190,7 +190,7 @@ def _root_of_inverse(precision: np.ndarray) -> np.ndarray:
 def sample(study: Study, draws: int, rng: np.random.Generator) -> tuple[Parameters, Diagnostics]:
     """Chains that mix too slowly run on, up to 8 times as long; those that diverge start again."""
     posterior = Posterior(study)
-    for acceptance in (0.8, 0.95):
+    for acceptance in (0.8, 0.95, 0.99):
         for found, checks in _ever_longer(posterior, draws, acceptance, rng):
             if checks.divergences:
                 break

@@ -44,7 +44,8 @@ def draw(
     """
     state = _State(start, *potential(start, True))
     guide = _Guide(np.zeros(start.shape[1]), np.ones(start.shape[1]))
-    step, seen = 0.3, []
+    step = 0.3
+    seen: list[np.ndarray] = []
     for window, length in enumerate(_WARMUP_WINDOWS):
         if window > 1:
             sd = np.std(seen, axis=(0, 1))
