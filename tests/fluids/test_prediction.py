@@ -85,3 +85,9 @@ def test_unusable_input_names_its_cause(one_setting):
         fluids.predict(one_setting, outcomes={"patient": [1, 1], "responder": [0, 1]})
     with pytest.raises(InputError, match="no column was found for .*'nope'"):
         fluids.predict(one_setting, predictors="nope")
+
+
+@pytest.mark.parametrize(("yes", "no"), [("R", "NR"), ("Responder", "Non-responder")])
+def test_outcomes_in_the_fields_own_words(yes, no):
+    table = {"ppv": [4, 6, 12, 9, 14, 18], "responder": [no, no, no, yes, yes, yes]}
+    assert fluids.predict(table).accuracies[0].auc.estimate == pytest.approx(8 / 9)

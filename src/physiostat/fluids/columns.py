@@ -36,7 +36,13 @@ MAX_PPV_PCT = 200
 PPV = Column("ppv_pct", "%", ("pulse pressure variation",), (0, MAX_PPV_PCT), required=False)
 VENTILATOR = (*SETTINGS, METHOD, PPV)
 
-RESPONDER = Column("responder", kind="flag", aliases=("fluid_responder", "outcome"))
+RESPONDER = Column(
+    "responder",
+    kind="flag",
+    aliases=("fluid_responder", "outcome"),
+    flag_words={"r": 1.0, "responder": 1.0, "nr": 0.0}
+    | {f"non{gap}responder": 0.0 for gap in ("", " ", "-", "_")},
+)
 PREDICT = (RESPONDER, ANY_PATIENT)
 
 TIME = Column("time_s", "s", kind="time", required=False)

@@ -30,6 +30,7 @@ class Column:
     in_preamble: may instead be one labelled value among the file's title cells.
     takes_bounds: a cell such as `> 89` is read as its bound, rather than as missing.
     any_unit: the scale does not matter, so a header may end in any unit.
+    flag_words: more words for 1 or 0 in a `flag`, in lower case.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Column:
     in_preamble: bool = False
     takes_bounds: bool = False
     any_unit: bool = False
+    flag_words: Mapping[str, float] = field(default_factory=dict, hash=False)
 
     @cached_property
     def units(self) -> dict[str, Conversion]:

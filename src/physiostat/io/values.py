@@ -41,7 +41,11 @@ def read_values(cells: pl.Series, match: Match, file_mark: str | None) -> Values
         cells = cells.cast(pl.Float64)
     if column.kind == "flag":
         text = clean_text(cells)
-        return _compared(parse_flags(text), text)
+        flags = parse_flags(text)
+        if column.flag_words:
+            worded = text.str.to_lowercase().replace_strict(column.flag_words, default=None)
+            flags = flags.fill_null(worded)
+        return _compared(flags, text)
     if column.kind in ("time", "datetime") and (timed := _read_times(cells, match)):
         return timed
     if cells.dtype.is_numeric():
