@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -50,7 +51,7 @@ def time_command(*arguments):
 
 def print_table(header, rows):
     """As Markdown, ready for docs/benchmarks.md."""
-    for row in [header, ["---"] * len(header), *rows]:
+    for row in chain([header, ["---"] * len(header)], rows):
         cells = (
             f"{c:,.0f}"
             if isinstance(c, float) and c >= 100

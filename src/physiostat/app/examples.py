@@ -63,21 +63,21 @@ def pump_cases() -> Example:
     return {SOURCE: perfusion.simulate(4).data, **pump_model()}
 
 
-def creatinines() -> Example:
+def creatinines(count: int = 60) -> Example:
     rng, hours = np.random.default_rng(0), np.array([-12, 6, 24, 48])
-    baseline, log_rise = rng.lognormal(-0.1, 0.2, (60, 1)), rng.exponential(0.35, (60, 1))
+    baseline, log_rise = rng.lognormal(-0.1, 0.2, (count, 1)), rng.exponential(0.35, (count, 1))
     mg_dl = baseline * np.exp(log_rise * (hours / 24).clip(0, 1))
     rows = {
-        "operation": np.repeat(np.arange(1, 61), len(hours)),
-        "time_h": np.tile(hours, 60),
+        "operation": np.repeat(np.arange(1, count + 1), len(hours)),
+        "time_h": np.tile(hours, count),
         "creatinine_mg_dl": mg_dl.ravel().round(2),
-        "age_y": np.repeat(rng.integers(40, 85, 60), len(hours)),
+        "age_y": np.repeat(rng.integers(40, 85, count), len(hours)),
     }
     return {SOURCE: pl.DataFrame(rows).with_columns(simulated=True)}
 
 
-def hospital_events() -> Example:
-    rng, count = np.random.default_rng(0), 200
+def hospital_events(count: int = 200) -> Example:
+    rng = np.random.default_rng(0)
     drawn = {
         "age_y": rng.integers(15, 90, count),
         "hours": rng.integers(12, 150, count),

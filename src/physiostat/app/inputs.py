@@ -15,11 +15,11 @@ from pathlib import Path
 from physiostat.app.tasks import MODEL, SOURCE, Form, Slot, Task
 from physiostat.errors import InputError
 from physiostat.io.columns import Column
-from physiostat.io.grids import open_grids
 from physiostat.io.headers import likeliest_layout, matches_among, preamble_value
 from physiostat.io.limits import check_limit
 from physiostat.io.monitors import is_monitor_file, open_monitor_file, segment_headers
 from physiostat.io.outputs import replace_file
+from physiostat.io.sources import open_grids
 
 _MODEL_FILES = ("model.json", "arrays.npz")
 _MAX_MODEL_BYTES = 500_000_000

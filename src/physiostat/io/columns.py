@@ -29,6 +29,7 @@ class Column:
         median within `typical` is taken; if several do, the file is refused.
     in_preamble: may instead be one labelled value among the file's title cells.
     takes_bounds: a cell such as `> 89` is read as its bound, rather than as missing.
+    above_bound: what is added to the bound of `> 400`, so that it passes a cut-off at 400.
     any_unit: the scale does not matter, so a header may end in any unit.
     flag_words: more words for 1 or 0 in a `flag`, in lower case.
     """
@@ -44,6 +45,7 @@ class Column:
     typical: tuple[float, float] | None = None
     in_preamble: bool = False
     takes_bounds: bool = False
+    above_bound: float = 0.0
     any_unit: bool = False
     flag_words: Mapping[str, float] = field(default_factory=dict, hash=False)
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from physiostat.errors import InputError
 from physiostat.io import limits
-from physiostat.io.grids import check_unpacked_size
+from physiostat.io.sources import check_unpacked_size
 
 _WAVE = 1  # VitalDB's type of a sampled track.
 Samples = tuple[np.ndarray, np.ndarray]

@@ -10,10 +10,10 @@ import polars as pl
 
 from physiostat.errors import InputError
 from physiostat.io.columns import Column
-from physiostat.io.grids import is_path
 from physiostat.io.headers import Match, check_choices, matches_among
 from physiostat.io.monitors import Channel, is_monitor_file, open_monitor_file
 from physiostat.io.provenance import Provenance
+from physiostat.io.sources import is_path
 from physiostat.io.tables import Source, locate_columns, read_table, source_name
 from physiostat.io.values import read_values
 

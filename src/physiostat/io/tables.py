@@ -12,7 +12,7 @@ import polars as pl
 from physiostat.errors import InputError
 from physiostat.io import times
 from physiostat.io.columns import Column
-from physiostat.io.grids import FILLED, LINE, SHORT, is_path, open_grids
+from physiostat.io.grids import FILLED, LINE, SHORT
 from physiostat.io.headers import (
     Layout,
     Match,
@@ -23,6 +23,7 @@ from physiostat.io.headers import (
 )
 from physiostat.io.numbers import clean_text, decimal_mark
 from physiostat.io.provenance import Provenance
+from physiostat.io.sources import is_path, open_grids
 from physiostat.io.units import factor_and_offset
 from physiostat.io.values import Values, read_values
 

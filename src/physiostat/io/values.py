@@ -57,6 +57,8 @@ def read_values(cells: pl.Series, match: Match, file_mark: str | None) -> Values
             return _read_any(written, file_mark)
         bare, unit = _split_unit(written, match)
         numbers = parse_numbers(bare, file_mark, column.takes_bounds)
+        if column.above_bound:
+            numbers += column.above_bound * written.str.contains(r"^>[^=]")
     if column.kind == "datetime":
         return _compared(_dates_from_numbers(numbers), written)
     numbers, note = _in_declared_unit(numbers, match, unit)

@@ -9,9 +9,9 @@ import polars as pl
 
 from physiostat.errors import InputError, check_range
 from physiostat.io.columns import Column
-from physiostat.io.grids import is_path
 from physiostat.io.limits import check_limit
 from physiostat.io.provenance import Provenance
+from physiostat.io.sources import is_path
 from physiostat.io.tables import Source, Table, locate_columns, read_table, source_name
 from physiostat.io.units import text_key
 from physiostat.perfusion.columns import BODY, PATIENTS, RECORD, SETTINGS

@@ -9,10 +9,10 @@ import polars as pl
 
 from physiostat.errors import InputError, check_range
 from physiostat.io.columns import Column
-from physiostat.io.grids import is_path
 from physiostat.io.monitors import is_monitor_file
 from physiostat.io.provenance import Provenance
 from physiostat.io.signals import TIME, Recording, read_channels, signal_of
+from physiostat.io.sources import is_path
 from physiostat.io.tables import Source, locate_columns, source_name
 from physiostat.waveforms.breaths import Breaths, breath_channels, breaths_in, read_breaths
 from physiostat.waveforms.columns import ABP, BREATH_CHANNELS, INTERVALS, POSITION, PP, PPV_TABLE

@@ -49,6 +49,13 @@ def test_the_outcome(results, default, published):
         assert rows["hypertriglyceridaemia"].to_list() == [expected]
 
 
+@pytest.mark.parametrize(("result", "event"), [("> 400", 1), (">400", 1), ("400", 0), ("<400", 0)])
+def test_a_result_above_the_assays_range_is_an_event(result, event):
+    tables = hospital([(40, 123)])
+    tables["labs"] = tables["labs"].with_columns(pl.col("value").cast(str).replace("123", result))
+    assert risk.cohort(tables).cohort["hypertriglyceridaemia"].to_list() == [event]
+
+
 @pytest.mark.parametrize(
     ("change", "reason"),
     [

@@ -58,7 +58,7 @@ _RATE = Column(
 )
 _RATE_UNIT = Column("unit", aliases=("rate_unit", "rateuom"), kind="text", required=False)
 _OF_A_STAY = [_ADMISSION, _key("site"), _HOSPITAL_START, _AGE, _SEX, _BMI, *_SOFA, *_FLAGS]
-_VALUE = Column("value", plausible=(0, 1e5), takes_bounds=True)
+_VALUE = Column("value", plausible=(0, 1e5), takes_bounds=True, above_bound=1e-6)
 TABLES = {
     "stays": [_PATIENT, _STAY, _START, *_optional(*_OF_A_STAY, Column("charlson"))],
     "ventilation": [_STAY, _START, _END],

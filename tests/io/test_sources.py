@@ -3,7 +3,7 @@ import pytest
 import xlsxwriter
 
 from physiostat.errors import InputError
-from physiostat.io import grids
+from physiostat.io import delimited
 from physiostat.io.columns import Column
 from physiostat.io.tables import read_table
 
@@ -12,8 +12,8 @@ A, B = Column("a"), Column("b")
 
 @pytest.mark.parametrize("quote", ["", '"'])
 def test_blocks_of_an_untidy_file_keep_their_line_numbers(tmp_path, monkeypatch, quote):
-    monkeypatch.setattr(grids, "_BLOCK_BYTES", 50)
-    monkeypatch.setattr(grids, "_BULK_BYTES", 20)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 50)
+    monkeypatch.setattr(delimited, "_BULK_BYTES", 20)
     rows = [f"{quote}{i}{quote},{i / 4},x\n" + "\n" * (i % 3) for i in range(200)]
     (path := tmp_path / "t.csv").write_text("Title\na,b,c\n" + "".join(rows) + "End of export")
     table = read_table(path, [A, B])
@@ -38,7 +38,7 @@ def workbook(path, rows, stray=None):
 def test_a_row_with_none_of_the_chosen_values_stays_a_row(tmp_path, monkeypatch):
     rows = [["a", "b", "site", "died"], [1, 2, "A", 0], ["", "", "B", 1], [3, 4, "A", 0]]
     (path := tmp_path / "t.csv").write_text("".join(",".join(map(str, r)) + "\n" for r in rows))
-    monkeypatch.setattr(grids, "_BULK_BYTES", 20)
+    monkeypatch.setattr(delimited, "_BULK_BYTES", 20)
     for source in (path, workbook(tmp_path / "t.xlsx", rows)):
         assert read_table(source, [A, B], incomplete="keep").frame["b"].to_list() == [2, None, 4]
         assert read_table(source, [A, B]).provenance.left_out == {"a missing": 1}
