@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from physiostat.report.page import Block, Caution, KeyFigures, Plot, Rows, Section
-from physiostat.report.theme import BAND_ALPHA, BLUE, GREY, INK, RED, SKY, new_figure
+from physiostat.report.theme import BAND_ALPHA, BLUE, GREY, INK, RED, SKY, Margins, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -63,9 +63,9 @@ def cautions(review: "ReviewResult") -> list[str]:
 
 def case_figure(review: "ReviewResult", operation: str) -> "Figure":
     """One operation over time."""
-    figure, (supply, uptake, share) = new_figure(3, height=5.6, sharex=True)
-    figure.set_layout_engine(None)  # Fixed margins halve the drawing time.
-    figure.subplots_adjust(0.075, 0.09, 0.99, 0.95, hspace=0.12)
+    figure, (supply, uptake, share) = new_figure(
+        3, height=5.6, sharex=True, margins=Margins(0.075, 0.09, 0.99, 0.95, hspace=0.12)
+    )
     case = review.minutes.filter(pl.col("operation") == operation)
     origin = case["time_min"][0]
     start = case["time_min"].to_numpy() - origin
@@ -102,9 +102,7 @@ def case_figure(review: "ReviewResult", operation: str) -> "Figure":
 
 
 def _unit_figure(review: "ReviewResult") -> "Figure":
-    figure, panels = new_figure(1, 3, height=2.6)
-    figure.set_layout_engine(None)
-    figure.subplots_adjust(0.075, 0.18, 0.98, 0.97)
+    figure, panels = new_figure(1, 3, height=2.6, margins=Margins(0.075, 0.18, 0.98, 0.97))
     labels = {
         "nadir_do2i": "Nadir DO2i (mL/min/m²)",
         "below_min": f"Minutes under {review.threshold:g}",

@@ -8,7 +8,17 @@ import polars as pl
 from physiostat.perfusion.design import TERM_GROUP_WORDS
 from physiostat.perfusion.physiology import KIRKLIN_Q10
 from physiostat.report.page import Block, Caution, KeyFigures, Plot, Rows, Section
-from physiostat.report.theme import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, band, new_figure
+from physiostat.report.theme import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PURPLE,
+    Margins,
+    band,
+    new_figure,
+)
 from physiostat.stats.estimate import Estimate
 
 if TYPE_CHECKING:
@@ -119,9 +129,9 @@ def _temperature(fit: "FitResult") -> Section:
 
 
 def _dynamics(fit: "FitResult") -> Section:
-    figure, panels = new_figure(1, 5, height=2.4)
-    figure.set_layout_engine(None)  # Fixed margins halve the drawing time.
-    figure.subplots_adjust(0.085, 0.2, 0.99, 0.88, wspace=0.55)
+    figure, panels = new_figure(
+        1, 5, height=2.4, margins=Margins(0.085, 0.2, 0.99, 0.88, wspace=0.55)
+    )
     for axes, (stem, title) in zip(panels, _LAG_PANELS.items(), strict=True):
         rows = fit.coefficients.filter(pl.col("term").str.starts_with(stem))
         lags = np.arange(rows.height) + (stem == "d_logit_oer")

@@ -16,7 +16,7 @@ from physiostat.perfusion.experiments import (
 )
 from physiostat.perfusion.physiology import kirklin_hyperbola, kirklin_vo2i
 from physiostat.report.page import Block, Caution, KeyFigures, Plot, Rows, Section
-from physiostat.report.theme import BLUE, GREY, INK, PURPLE, band, new_figure
+from physiostat.report.theme import BLUE, GREY, INK, PURPLE, Margins, band, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,9 +27,13 @@ _WORDS = ("flow {:.3g} L/min/m²", "Hb {:.3g} g/dL", "SaO2 {:.3g}%", "{:.3g} °C
 
 
 def response_figure(result: "WhatIfResult") -> "Figure":
-    figure, panels = new_figure(2, 2, height=5.2, sharex=True)
-    figure.set_layout_engine(None)  # Fixed margins halve the drawing time.
-    figure.subplots_adjust(0.075, 0.11, 0.985, 0.945, wspace=0.21, hspace=0.2)
+    figure, panels = new_figure(
+        2,
+        2,
+        height=5.2,
+        sharex=True,
+        margins=Margins(0.075, 0.11, 0.985, 0.945, wspace=0.21, hspace=0.2),
+    )
     (supply, venous), (uptake, parts) = panels
     table = result.response
     time_min = table["time_min"]

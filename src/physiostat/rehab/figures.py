@@ -47,16 +47,15 @@ def _minutes(session: pl.DataFrame) -> np.ndarray:
     return (times - times[0]) / 60
 
 
-def _set_margins(figure: "Figure", **margins: float) -> None:
-    """For a figure whose labels are always the same. Measuring them takes half the drawing time."""
-    figure.set_layout_engine(None)
-    figure.subplots_adjust(**margins)
-
-
 def session_detail(session: pl.DataFrame, rule: IntensityRule) -> "Figure":
     """VO2 with its interval, above the four categories' probabilities."""
-    figure, (top, bottom) = theme.new_figure(2, height=4.6, sharex=True, height_ratios=[3, 2])
-    _set_margins(figure, left=0.065, right=0.835, bottom=0.1, top=0.94, hspace=0.08)
+    figure, (top, bottom) = theme.new_figure(
+        2,
+        height=4.6,
+        sharex=True,
+        height_ratios=[3, 2],
+        margins=theme.Margins(left=0.065, right=0.835, bottom=0.1, top=0.94, hspace=0.08),
+    )
     session = session.gather_every(every := -(-len(session) // _MOST_BREATHS))
     minutes = _minutes(session)
     centre, low, high = session.select(VO2, "vo2_low", "vo2_high")
@@ -174,8 +173,8 @@ def posteriors(comparisons: Mapping[str, Mapping[str, Estimate]]) -> "Figure":
     """The main parameters of each variant, side by side; of a lone fit, all the parameters."""
     first = next(iter(comparisons.values()))
     if len(comparisons) == 1:
-        figure, panels = theme.new_figure(1, 2, height=3.0)
-        _set_margins(figure, left=0.185, right=0.985, bottom=0.16, top=0.98, wspace=0.8)
+        margins = theme.Margins(0.185, 0.16, 0.985, 0.98, wspace=0.8)
+        figure, panels = theme.new_figure(1, 2, height=3.0, margins=margins)
         spreads = [name for name in first if name.startswith("sd_")]
         effects = [name for name in first if name not in (*spreads, "intercept", "phi_per_s")]
         contents = [

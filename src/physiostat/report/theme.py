@@ -5,7 +5,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,13 +57,35 @@ def theme() -> Iterator[None]:
         yield
 
 
+class Margins(NamedTuple):
+    """Where the panels end, as shares of the figure, and the gaps between them."""
+
+    left: float
+    bottom: float
+    right: float
+    top: float
+    wspace: float = 0.2
+    hspace: float = 0.2
+
+
 def new_figure(
-    rows: int = 1, columns: int = 1, *, height: float = 3.2, width: float = 9.0, **options: Any
+    rows: int = 1,
+    columns: int = 1,
+    *,
+    height: float = 3.2,
+    width: float = 9.0,
+    margins: Margins | None = None,
+    **options: Any,
 ) -> "tuple[Figure, Any]":
-    """A figure, sized in inches, and its axes. `options` go to `Figure.subplots`."""
+    """A figure, sized in inches, and its axes. `options` go to `Figure.subplots`.
+
+    margins: for a figure whose labels hardly vary. Measuring them takes half the drawing time.
+    """
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(width, height), layout="constrained")
+    figure = Figure(figsize=(width, height), layout="none" if margins else "constrained")
+    if margins:
+        figure.subplots_adjust(*margins)
     return figure, figure.subplots(rows, columns, **options)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from physiostat.report.theme import BLUE, GREEN, GREY, INK, ORANGE, RED, band, new_figure
+from physiostat.report.theme import BLUE, GREEN, GREY, INK, ORANGE, RED, Margins, band, new_figure
 from physiostat.waveforms.beats import OK
 from physiostat.waveforms.models import CURVE_POSITIONS, PulseFit
 from physiostat.waveforms.track import AF
@@ -44,7 +44,8 @@ def whole_recording(windows: Sequence[Window], table: pl.DataFrame) -> "Figure":
         u for u in (("h", 3600), ("min", 60), ("s", 1)) if u[1] == 1 or end_s - start_s > 5 * u[1]
     )
     rows = 2 if track.pressure is None else 3
-    figure, axes = new_figure(rows, height=2.1 * rows, sharex=True)
+    margins = Margins(0.07, 0.26 / rows, 0.98, 1 - 0.16 / rows, hspace=0.25)
+    figure, axes = new_figure(rows, height=2.1 * rows, sharex=True, margins=margins)
     if track.pressure is not None:
         shown = track.pressure.between(start_s, end_s)
         edges_s = np.linspace(start_s, end_s, _COLUMNS_OF_PIXELS + 1)
@@ -140,7 +141,7 @@ def ranked(table: pl.DataFrame) -> "Figure":
 def close_up(window: Window) -> "Figure":
     """One window's pressure with its beats marked; for a beat table, its pulse pressures."""
     track = window.track
-    figure, axes = new_figure(height=2.5)
+    figure, axes = new_figure(height=2.5, margins=Margins(0.07, 0.21, 0.98, 0.87))
     rows = np.arange(*track.numbers["time_s"].searchsorted([window.start_s, window.end_s]))
     if track.pressure is not None:
         shown = track.pressure.between(window.start_s, window.end_s)
@@ -164,7 +165,8 @@ def four_panels(window: Window, fit: PulseFit) -> "Figure":
     """Pulse pressure, the respiratory effect, the trend, and the fit."""
     series, parts = window.series(), fit.parts
     assert fit.draws is not None
-    figure, ((observed, breath), (trend, fitted)) = new_figure(2, 2, height=5.2)
+    margins = Margins(0.075, 0.1, 0.98, 0.945, wspace=0.19, hspace=0.42)
+    figure, ((observed, breath), (trend, fitted)) = new_figure(2, 2, height=5.2, margins=margins)
     observed.plot(series.time_s, series.y, ".-", color=INK, linewidth=0.6)
     observed.set(title="a  Pulse pressure", xlabel="Time (s)", ylabel="mmHg")
     low, high = np.quantile(fit.draws, [0.025, 0.975], axis=0)

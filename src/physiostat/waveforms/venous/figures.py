@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from physiostat.report.theme import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, band, new_figure
+from physiostat.report.theme import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PURPLE,
+    RED,
+    Margins,
+    band,
+    new_figure,
+)
 from physiostat.waveforms.venous.model import BREATH_POSITIONS, END_EXPIRATION, PARTS, SectionFit
 
 if TYPE_CHECKING:
@@ -24,16 +34,10 @@ def _draw(axes: "Axes", curve: pl.DataFrame, colour: str = BLUE, label: str | No
 
 
 def six_panels(section: SectionFit) -> "Figure":
-    figure, placeholder = new_figure(height=9.2)
+    margins = Margins(0.07, 0.055, 0.985, 0.97, wspace=0.28, hspace=0.52)
+    figure, placeholder = new_figure(height=9.2, margins=margins)
     placeholder.remove()
-    # Fixed margins: a layout engine would draw everything twice.
-    figure.set_layout_engine(None)
-    margins = {"left": 0.07, "right": 0.985, "top": 0.97, "bottom": 0.055}
-    panels = figure.subplot_mosaic(
-        "aa;bc;de;ff",
-        height_ratios=[0.8, 1, 1, 1],
-        gridspec_kw={**margins, "hspace": 0.52, "wspace": 0.28},
-    )
+    panels = figure.subplot_mosaic("aa;bc;de;ff", height_ratios=[0.8, 1, 1, 1])
     fitted = section.fitted
     shown = fitted.filter(pl.col("time_s") <= section.span_s[0] + SHOWN_S)
     gaps = np.flatnonzero(section.samples.starts[1 : shown.height]) + 1
@@ -91,9 +95,14 @@ def section_label(section: SectionFit) -> str:
 
 
 def beat_shapes(sections: Sequence[SectionFit]) -> "Figure":
-    figure, panels = new_figure(1, len(sections), height=3.7, sharey=True, squeeze=False)
-    figure.set_layout_engine(None)
-    figure.subplots_adjust(left=0.07, right=0.985, top=0.8, bottom=0.13, wspace=0.05)
+    figure, panels = new_figure(
+        1,
+        len(sections),
+        height=3.7,
+        sharey=True,
+        squeeze=False,
+        margins=Margins(left=0.07, right=0.985, top=0.8, bottom=0.13, wspace=0.05),
+    )
     for axes, section in zip(panels[0], sections, strict=True):
         for position, colour in zip(BREATH_POSITIONS, (ORANGE, GREEN, PURPLE, BLUE), strict=True):
             ends = position == END_EXPIRATION and section.samples.knows_inspiration
