@@ -95,6 +95,8 @@ def progress_bars() -> Iterator[None]:
                 bars.start()
         if label not in tasks:
             tasks[label] = bars.add_task(label)
+        elif not done:
+            bars.reset(tasks[label])
         bars.update(tasks[label], completed=done, total=total, visible=done < total)
         task = bars.tasks[tasks[label]]
         new_tenth = 10 * done // max(total, 1) > 10 * (done - 1) // max(total, 1)

@@ -83,7 +83,7 @@ def new_figure(
     """
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(width, height), layout="none" if margins else "constrained")
+    figure = Figure(figsize=(width, height), layout=None if margins else "constrained")
     if margins:
         figure.subplots_adjust(*margins)
     return figure, figure.subplots(rows, columns, **options)
