@@ -74,3 +74,19 @@ def test_many_incomplete_columns_get_the_equations_that_direct_solves_give():
     for j in [*range(40)] * preparation.MICE_SWEEPS:
         expected[missing[:, j], j] = (expected[missing[:, j]] @ slopes[:, j]).clip(-4, 4)
     assert prepared["mice"] == pytest.approx(expected, abs=0.005)
+
+
+def test_a_missing_category_is_filled_as_its_columns_would_be_one_by_one():
+    rng = np.random.default_rng(3)
+    level = np.argsort(np.argsort(FULL[:, 0] + rng.normal(size=len(FULL)))) // 50
+    x = np.c_[FULL[:, :2], level, FULL[:, 2:], level % 4]
+    x[rng.random(x.shape) < 0.2] = np.nan
+    counts = np.array([0, 0, 30, 0, 0, 4])
+    coding = preparation.fit_coding(x, counts, np.arange(6), robust=False, tamed=True)
+    prepare, missing = preparation.fit_preparation(x, coding), np.isnan(coding(x))
+    mean, slopes, limits = vars(prepare.imputer).values()
+    expected = np.where(missing, mean, coding(x))
+    for j in [*range(len(mean))] * preparation.MICE_SWEEPS:
+        guess = mean[j] + (expected[missing[:, j]] - mean) @ slopes[:, j]
+        expected[missing[:, j], j] = guess.clip(*limits[:, j])
+    assert prepare(x)["mice"] == pytest.approx(expected, abs=1e-10)

@@ -3,7 +3,9 @@
 Everything here is fitted to training rows and holds only aggregates.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -35,11 +37,17 @@ class Coding:
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         values = x[:, self.source]
-        missing = np.isnan(values)
-        for j in np.flatnonzero(self.known[self.source].any(axis=1)):
-            missing[:, j] = ~np.isin(values[:, j], np.flatnonzero(self.known[self.source[j]]))
+        missing = np.isnan(x)
+        for j in np.flatnonzero(self.known.any(axis=1)):
+            missing[:, j] = ~np.isin(x[:, j], np.flatnonzero(self.known[j]))
         coded = np.where(np.isnan(self.level), np.clip(values, *self.limits), values == self.level)
-        return np.where(missing, np.nan, (coded - self.centre) / self.scale)
+        return np.where(missing[:, self.source], np.nan, (coded - self.centre) / self.scale)
+
+    @cached_property
+    def blocks(self) -> list[slice]:
+        """Each feature's columns, which are missing together."""
+        starts = np.unique(self.source, return_index=True)[1]
+        return [slice(*ends) for ends in pairwise([*starts, len(self.source)])]
 
     def usual_ranges(self) -> dict[int, tuple[float, float]]:
         """For each feature that is a number, a range that held the bulk of its training values."""
@@ -106,10 +114,15 @@ class Imputer:
     slopes: np.ndarray
     limits: np.ndarray
 
-    def __call__(self, coded: np.ndarray) -> np.ndarray:
+    def __call__(self, coded: np.ndarray, blocks: Sequence[slice]) -> np.ndarray:
         missing = np.isnan(coded)
         centred = np.where(missing, 0.0, coded - self.mean)
-        counts = missing.sum(axis=1)
+        counts, absent = missing.sum(axis=1), missing[:, [block.start for block in blocks]]
+        # Gap by gap, a missing category would cost the square of its levels.
+        wide = counts**2 > absent.sum(axis=1) * len(self.mean)
+        if wide.any():
+            centred[wide] = self._sweep_features(centred[wide], absent[wide], blocks)
+            counts[wide] = 0
         waiting = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         while len(waiting):
             most = counts[waiting[0]]
@@ -117,10 +130,25 @@ class Imputer:
             # Each row's missing columns first; those with fewer gaps are padded with known ones.
             columns = np.argsort(~missing[rows], axis=1, kind="stable")[:, :most].T.copy()
             from_known = (centred[rows] @ self.slopes)[np.arange(len(rows)), columns]
-            centred[rows, columns] += self._sweep(columns, missing[rows, columns], from_known)
+            centred[rows, columns] += self._sweep_gaps(columns, missing[rows, columns], from_known)
         return centred + self.mean
 
-    def _sweep(self, columns: np.ndarray, is_gap: np.ndarray, from_known: np.ndarray) -> np.ndarray:
+    def _sweep_features(
+        self, centred: np.ndarray, absent: np.ndarray, blocks: Sequence[slice]
+    ) -> np.ndarray:
+        """`absent` is (rows, features). A row that lacks one feature is settled by one sweep."""
+        low, high = self.limits - self.mean
+        coupled = absent & (absent.sum(axis=1, keepdims=True) > 1)
+        for gaps in [absent] + [coupled] * (MICE_SWEEPS - 1):
+            for feature in np.flatnonzero(gaps.any(axis=0)).tolist():
+                rows, block = np.flatnonzero(gaps[:, feature]), blocks[feature]
+                guess = centred[rows] @ self.slopes[:, block]
+                centred[rows, block] = guess.clip(low[block], high[block])
+        return centred
+
+    def _sweep_gaps(
+        self, columns: np.ndarray, is_gap: np.ndarray, from_known: np.ndarray
+    ) -> np.ndarray:
         """Arrays of (gaps, rows). Only a row's gaps change, so a sweep need visit nothing else."""
         coupling = [self.slopes.take(columns * len(self.mean) + column) for column in columns]
         low, high = (self.limits - self.mean)[:, columns] * is_gap
@@ -144,8 +172,7 @@ def fit_imputer(coded: np.ndarray, coding: Coding) -> Imputer:
     variance = (centred**2).sum(axis=0) / count
     reach = np.outer([-_IMPUTED_SDS, _IMPUTED_SDS], np.sqrt(variance))
     limits = np.where(np.isnan(coding.level), mean + reach, [[0.0], [1.0]])
-    starts = np.unique(coding.source, return_index=True)[1]
-    blocks = [slice(*ends) for ends in pairwise([*starts, len(mean)])]
+    blocks = coding.blocks
     gaps = [np.flatnonzero(missing[:, block.start]) for block in blocks]
     slopes, (low, high) = np.zeros((len(mean), len(mean))), limits - mean
     products = centred.T @ centred + np.diag(SMALLEST_GROUP * variance + 1e-9)
@@ -233,7 +260,7 @@ class Preparation:
 
     def __call__(self, x: np.ndarray) -> dict[str, np.ndarray]:
         coded = self.coding(x)
-        complete = self.imputer(coded)
+        complete = self.imputer(coded, self.coding.blocks)
         rotated = (complete - self.imputer.mean) @ self.axes
         return {"native": coded, "mice": complete, "pca": rotated}
 
@@ -241,5 +268,5 @@ class Preparation:
 def fit_preparation(x: np.ndarray, coding: Coding) -> Preparation:
     coded = coding(x)
     imputer = fit_imputer(coded, coding)
-    axes = principal_axes(imputer(coded)) if coded.shape[1] else np.zeros((0, 0))
+    axes = principal_axes(imputer(coded, coding.blocks)) if coded.shape[1] else np.zeros((0, 0))
     return Preparation(coding, imputer, axes)

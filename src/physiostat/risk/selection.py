@@ -104,7 +104,7 @@ def select_features(sample: Sample, plan: Plan, keep_giveaways: bool) -> Selecti
         sample.x, sample.level_counts, usable, robust=False, tamed=not plan.published
     )
     coded = coding(sample.x)
-    complete = fit_imputer(coded, coding)(coded)
+    complete = fit_imputer(coded, coding)(coded, coding.blocks)
     by_boruta = boruta(complete, sample.y, plan.boruta_rounds, plan.seed)
     fold = stratified_folds(sample, plan.folds, plan.seed)
     by_lasso = lasso(complete, sample.y, fold, plan.lasso_values)
