@@ -1,6 +1,6 @@
 """Accuracy of the VO2 model. Each study can be run alone:
 
-    python benchmarks/rehab_accuracy.py [nuts] [coverage] [left-out]
+    python benchmarks/rehab_accuracy.py [nuts] [coverage] [scores] [left-out]
 
 `nuts` needs NumPyro, and prints the reference that tests/rehab/test_posterior.py holds.
 """
@@ -13,6 +13,10 @@ import polars as pl
 from measure import SHARED_DATA, print_table
 
 from physiostat import rehab
+from physiostat.rehab import scores
+from physiostat.rehab.breaths import read_breaths
+from physiostat.rehab.patient import PatientFilter, sessions_of
+from physiostat.rehab.variants import Variant
 
 SMALL_COHORT = Path(__file__).parents[1] / "tests" / "rehab" / "fixtures" / "small_cohort.csv"
 
@@ -90,6 +94,49 @@ def coverage(cohorts=200):
     print_table(["parameter", f"covered in {cohorts} cohorts (%)"], rows)
 
 
+def true_scores(run, everyone):
+    """The scores of a cohort's model in the whole population."""
+    stranger = PatientFilter(run.model)
+    forecast = np.hstack([stranger.forecast(one, 0.0) for one in sessions_of(run.model, everyone)])
+    return scores.breath_scores(everyone, forecast, run.rule).select(scores.means()).to_dicts()[0]
+
+
+def share_covering(estimates, truths):
+    pairs = zip(estimates, truths, strict=True)
+    return 100 * np.mean([one.covers(true) for one, true in pairs if np.isfinite(one.low)])
+
+
+def score_coverage(cohorts=200, population=1000):
+    data = rehab.simulate(patients=population, breaths=300 * population, seed=2).data
+    breaths = read_breaths(data, None, weight_kg=None, petco2=True, needs_vo2=True)
+    everyone = Variant.of(1, None, True, "default").prepare(breaths)[0].frame
+    people, rng = data.partition_by("patient"), np.random.default_rng(2)
+
+    def rows():
+        for size, described in ((5, False), (14, False), (10, True), (14, True), (37, True)):
+            absent = [] if described else ["age_y", "height_cm", "gppaq", "sofa"]
+            found, truths, forecasts = [], [], []
+            for _ in range(cohorts):
+                cohort = pl.concat(people[i] for i in rng.choice(population, size, replace=False))
+                run = rehab.validate(cohort.drop(absent), forecast_after_s=100)
+                found.append(run.scores)
+                truths.append(true_scores(run, everyone))
+                forecasts.append(run.forecast_scores)
+            # The predictive check rests on the patient's own breaths, so its truth is the mean.
+            means = {n: np.nanmean([one[n].estimate for one in forecasts]) for n in scores.SCORES}
+            for label, ours, true in (
+                ("left out", found, truths),
+                ("check", forecasts, [means] * cohorts),
+            ):
+                shares = (
+                    share_covering([o[n] for o in ours], [t[n] for t in true])
+                    for n in scores.SCORES
+                )
+                yield [size, described, label, *shares]
+
+    print_table(["patients", "characteristics", "covered (%)", *scores.SCORES], rows())
+
+
 def left_out():
     yoyo = SHARED_DATA / "breaths" / "yoyo" / "breaths.csv.gz"
     runs = {
@@ -120,6 +167,6 @@ def left_out():
 
 
 if __name__ == "__main__":
-    studies = {"nuts": nuts, "coverage": coverage, "left-out": left_out}
+    studies = {"nuts": nuts, "coverage": coverage, "scores": score_coverage, "left-out": left_out}
     for study in sys.argv[1:] or studies:
         studies[study]()

@@ -113,3 +113,11 @@ def test_two_short_sessions_at_rest(session):
     assert "No session lasts longer" in result.report()
     with pytest.raises(InputError, match="at least 2 patients"):
         rehab.validate(session)
+
+
+def test_scores_have_intervals_only_with_patients_to_spare_for_the_terms(cohort, validated):
+    assert validated.scores["accuracy"].covers(validated.scores["accuracy"].estimate)
+    nine = cohort.data.filter(pl.col("patient") != "P03")
+    assert np.isnan(rehab.validate(nine).scores["accuracy"].low)
+    plain = rehab.validate(nine.drop("age_y", "height_cm", "gppaq", "sofa")).scores["accuracy"]
+    assert 0 < plain.low < plain.estimate < plain.high < 1

@@ -169,6 +169,7 @@ class Training:
         }
         self.centres = {name: float(s.sum() / len(breaths)) for name, s in self.sums.items()}
         varying = [term for term in self.terms if not model_terms.is_characteristic(term)]
+        self.patient_terms = len(self.terms) - len(varying)
         columns = model_terms.design(varying, self.frame, {n: self.centres[n] for n in measured})
         data = NestedData(
             np.column_stack([columns, np.log(self.frame[VO2].to_numpy()) - self.centres[VO2]]),

@@ -12,7 +12,7 @@ from physiostat.rehab.sessions import SESSION
 from physiostat.rehab.terms import MEASURED, VO2
 from physiostat.stats import scoring
 from physiostat.stats.estimate import Z95, Estimate
-from physiostat.stats.resampling import bca_intervals
+from physiostat.stats.resampling import Scale, ratio_interval
 
 SCORES = {
     "accuracy": "Accuracy",
@@ -29,6 +29,7 @@ THRESHOLDS = np.arange(21) / 20
 # Resampling fewer patients than this gives no honest interval.
 FEWEST_RESAMPLED = 5
 _RESAMPLES = 2000
+_SCALES: dict[str, Scale] = {"log_rmse": "log", "log_bias": "linear"}  # The others lie in 0 to 1.
 _Z50 = 0.6744897501960817
 _HIGH = len(CATEGORIES) - 1
 
@@ -71,28 +72,35 @@ def means() -> list[pl.Expr]:
     return list((plain | {"log_rmse": plain["log_rmse"].sqrt()}).values())
 
 
-def with_intervals(scored: pl.DataFrame, rng: np.random.Generator) -> dict[str, Estimate]:
-    """Breaths of one patient are far from independent, so whole patients are resampled."""
+def with_intervals(
+    scored: pl.DataFrame, rng: np.random.Generator, patient_terms: int = 0
+) -> dict[str, Estimate]:
+    """Breaths of one patient are far from independent, so whole patients are resampled.
+
+    patient_terms: coefficients that only differences between patients inform. The left-out fits
+        share their errors, which resampling cannot see, so each costs a degree of freedom.
+    """
+    from scipy.special import stdtrit
+
     if scored.is_empty():
         return {}
     patients = scored.group_by("patient", maintain_order=True).agg(
         pl.col(*SCORES).sum(), pl.col(*SCORES).count().name.suffix("_count")
     )
     estimates = {}
+    freedom = np.array([len(patients) - 1, len(patients) - 1 - patient_terms])
     for name in SCORES:
-        sums = patients.select(name, f"{name}_count").to_numpy().astype(float)
-        sums = sums[sums[:, 1] > 0]
-        if len(sums) >= FEWEST_RESAMPLED:
-            (mean,) = bca_intervals(_mean, sums, _RESAMPLES, rng, widen=True)
+        sums = patients.filter(pl.col(f"{name}_count") > 0).select(name, f"{name}_count")
+        totals, counts = sums.to_numpy().astype(float).T
+        if min(len(sums), len(patients) - patient_terms) >= FEWEST_RESAMPLED:
+            plain, wider = stdtrit(freedom, 0.975) / np.sqrt(freedom)
+            scale = _SCALES.get(name, "logit")
+            mean = ratio_interval(totals, counts, scale, _RESAMPLES, rng, wider / plain)
         else:
-            mean = Estimate(_mean(sums.sum(0)).item() if len(sums) else np.nan, np.nan, np.nan)
+            mean = Estimate(totals.sum() / counts.sum() if len(sums) else np.nan, np.nan, np.nan)
         power = 0.5 if name == "log_rmse" else 1
-        estimates[name] = Estimate(*(value**power for value in vars(mean).values()))
+        estimates[name] = Estimate(*(float(value**power) for value in vars(mean).values()))
     return estimates
-
-
-def _mean(total_and_count: np.ndarray) -> np.ndarray:
-    return total_and_count[..., :1] / total_and_count[..., 1:]
 
 
 def category_tables(breaths: pl.DataFrame, rule: IntensityRule) -> dict[str, Any]:

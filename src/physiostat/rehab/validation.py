@@ -152,7 +152,7 @@ def validate(
             "is in sessions.csv, and affects only the gain from earlier sessions."
         )
     return ValidationResult(
-        scores=scores.with_intervals(unaided, rng),
+        scores=scores.with_intervals(unaided, rng, training.patient_terms),
         breaths=predicted,
         sessions=unaided.group_by(*SESSION, "quality", maintain_order=True)
         .agg(size, *scores.means())

@@ -133,10 +133,10 @@ def sections(result: "ValidationResult") -> list[Section]:
         "fitted to the other patients alone.",
         _score_rows(
             result.scores,
-            f"Intervals come from resampling patients, if there are {FEWEST_RESAMPLED}. Zero-one "
-            "loss is the share of wrong categories; the ranked probability score is 0 when the "
-            "right one is certain. An error of 0.2 in log VO2 is about 20%, and a negative bias "
-            "is under-prediction.",
+            f"Intervals come from resampling patients. They need {FEWEST_RESAMPLED}, and one more "
+            "for each term of age, BMI, GPPAQ and SOFA. Zero-one loss is the share of wrong "
+            "categories; the ranked probability score is 0 when the right one is certain. An "
+            "error of 0.2 in log VO2 is about 20%, and a negative bias is under-prediction.",
         ),
     ]
     return [

@@ -11,7 +11,7 @@ from physiostat.io.provenance import Provenance
 from physiostat.rehab.breaths import WINDOWS, Breaths, training_breaths
 from physiostat.rehab.columns import QUALITIES
 from physiostat.rehab.posterior import Training
-from physiostat.rehab.terms import CHARACTERISTICS, VENTILATOR, is_characteristic
+from physiostat.rehab.terms import CHARACTERISTICS, VENTILATOR
 
 MIN_BREATHS = 30
 _FEW_PATIENTS = 5
@@ -73,7 +73,7 @@ class Variant:
 
 def few_patients(training: Training) -> list[str]:
     """A caution, if there are too few patients to learn how they differ."""
-    terms = sum(map(is_characteristic, training.terms))
+    terms = training.patient_terms
     if training.patients >= _FEW_PATIENTS + terms:
         return []
     advice = (

@@ -1,12 +1,14 @@
-"""The bootstrap over independent units, and bias-corrected, accelerated (BCa) intervals."""
+"""The bootstrap over independent units: BCa and studentised intervals."""
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Literal
 
 import numpy as np
 
 from physiostat.stats.estimate import Z95, Estimate
 
+Scale = Literal["linear", "log", "logit"]
 _CELLS_AT_ONCE = 1_000_000
 
 
@@ -63,3 +65,44 @@ def bca_intervals(
         levels = ndtr(bias + shifted / np.maximum(1 - acceleration * shifted, 1e-9))
         intervals.append(Estimate(float(value), *np.quantile(drawn, levels).tolist()))
     return intervals
+
+
+def ratio_interval(
+    totals: np.ndarray,
+    counts: np.ndarray,
+    scale: Scale,
+    resamples: int,
+    rng: np.random.Generator,
+    stretch: float = 1.0,
+) -> Estimate:
+    """Σ totals / Σ counts over units, with a 95% bootstrap-t interval on `scale`.
+
+    Neither side is shorter than Student's, and both are multiplied by `stretch`. A ratio at the
+    edge of its scale, such as a share of 1, has no interval.
+    """
+    from scipy.special import expit, logit, stdtrit
+
+    scales: dict[Scale, tuple[Callable[[np.ndarray], np.ndarray], ...]] = {
+        "linear": (np.positive, np.positive, np.ones_like),
+        "log": (np.log, np.exp, np.reciprocal),
+        "logit": (logit, expit, lambda share: 1 / (share * (1 - share))),
+    }
+    forward, back, slope = scales[scale]
+
+    def value_and_se(drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        ratio = drawn @ totals / (drawn @ counts)
+        squares = (drawn * (totals - ratio[..., None] * counts) ** 2).sum(axis=-1)
+        return forward(ratio), slope(ratio) * np.sqrt(squares) / (drawn @ counts)
+
+    units, ratio = len(totals), float(totals.sum() / counts.sum())
+    with np.errstate(divide="ignore", invalid="ignore"):
+        value, se = value_and_se(np.ones(units))
+        values, errors = np.hstack([*map(value_and_se, bootstrap_counts(units, resamples, rng))])
+        # A resample of one unit alone has no spread, but for rounding.
+        pivots = ((values - value) / errors)[errors > 1e-9 * se]
+    if not len(pivots) or not se > 0:
+        return Estimate(ratio, math.nan, math.nan)
+    student = math.sqrt(units / (units - 1)) * stdtrit(units - 1, 0.975)
+    signs = np.array([-1, 1])
+    reach = np.maximum(-signs * np.quantile(pivots, [0.975, 0.025]), student)
+    return Estimate(ratio, *back(value + signs * stretch * reach * se).tolist())
