@@ -24,6 +24,7 @@ VO2_LABEL = "VO2 (mL/kg/min)"
 MOST_DRAWN = 120
 # Of a longer session, evenly spaced breaths are drawn.
 _MOST_BREATHS = 5000
+_LONGEST_BRIDGED_S = 60
 _MOST_DETAILED, _GRID_COLUMNS, _BINS = 4, 6, 60
 
 
@@ -47,6 +48,14 @@ def _minutes(session: pl.DataFrame) -> np.ndarray:
     return (times - times[0]) / 60
 
 
+def _broken_at_gaps(session: pl.DataFrame, every: int) -> pl.DataFrame:
+    """Every so many breaths, with an empty row where there were none, so no line crosses it."""
+    after_gaps = session.filter(pl.col("time_s").diff() > _LONGEST_BRIDGED_S)
+    empty = after_gaps.select(pl.col("time_s") - 1).with_columns(pins_level=False)
+    rows = pl.concat([session.gather_every(every), empty], how="diagonal")
+    return rows.sort("time_s", maintain_order=True)
+
+
 def session_detail(session: pl.DataFrame, rule: IntensityRule) -> "Figure":
     """VO2 with its interval, above the four categories' probabilities."""
     figure, (top, bottom) = theme.new_figure(
@@ -56,7 +65,7 @@ def session_detail(session: pl.DataFrame, rule: IntensityRule) -> "Figure":
         height_ratios=[3, 2],
         margins=theme.Margins(left=0.065, right=0.835, bottom=0.1, top=0.94, hspace=0.08),
     )
-    session = session.gather_every(every := -(-len(session) // _MOST_BREATHS))
+    session = _broken_at_gaps(session, every := -(-len(session) // _MOST_BREATHS))
     minutes = _minutes(session)
     centre, low, high = session.select(VO2, "vo2_low", "vo2_high")
     theme.band(top, minutes, centre, low, high, label="Predicted, 95%")
