@@ -101,40 +101,32 @@ def true_scores(run, everyone):
     return scores.breath_scores(everyone, forecast, run.rule).select(scores.means()).to_dicts()[0]
 
 
-def share_covering(estimates, truths):
-    pairs = zip(estimates, truths, strict=True)
-    return 100 * np.mean([one.covers(true) for one, true in pairs if np.isfinite(one.low)])
+def shares_covering(found, truths):
+    """For each score, the percentage of cohorts' intervals that hold their true value."""
+    for name in scores.SCORES:
+        pairs = [(ours[name], true[name]) for ours, true in zip(found, truths, strict=True)]
+        yield 100 * np.mean([one.covers(true) for one, true in pairs if np.isfinite(one.low)])
 
 
 def score_coverage(cohorts=200, population=1000):
     data = rehab.simulate(patients=population, breaths=300 * population, seed=2).data
     breaths = read_breaths(data, None, weight_kg=None, petco2=True, needs_vo2=True)
     everyone = Variant.of(1, None, True, "default").prepare(breaths)[0].frame
-    people, rng = data.partition_by("patient"), np.random.default_rng(2)
-
-    def rows():
-        for size, described in ((5, False), (14, False), (10, True), (14, True), (37, True)):
-            absent = [] if described else ["age_y", "height_cm", "gppaq", "sofa"]
-            found, truths, forecasts = [], [], []
-            for _ in range(cohorts):
-                cohort = pl.concat(people[i] for i in rng.choice(population, size, replace=False))
-                run = rehab.validate(cohort.drop(absent), forecast_after_s=100)
-                found.append(run.scores)
-                truths.append(true_scores(run, everyone))
-                forecasts.append(run.forecast_scores)
-            # The predictive check rests on the patient's own breaths, so its truth is the mean.
-            means = {n: np.nanmean([one[n].estimate for one in forecasts]) for n in scores.SCORES}
-            for label, ours, true in (
-                ("left out", found, truths),
-                ("check", forecasts, [means] * cohorts),
-            ):
-                shares = (
-                    share_covering([o[n] for o in ours], [t[n] for t in true])
-                    for n in scores.SCORES
-                )
-                yield [size, described, label, *shares]
-
-    print_table(["patients", "characteristics", "covered (%)", *scores.SCORES], rows())
+    people, rng, rows = data.partition_by("patient"), np.random.default_rng(2), []
+    for size, described in ((5, False), (14, False), (10, True), (14, True), (37, True)):
+        absent = [] if described else ["age_y", "height_cm", "gppaq", "sofa"]
+        found, truths, checks = [], [], []
+        for _ in range(cohorts):
+            cohort = pl.concat(people[i] for i in rng.choice(population, size, replace=False))
+            run = rehab.validate(cohort.drop(absent), forecast_after_s=100)
+            found.append(run.scores)
+            truths.append(true_scores(run, everyone))
+            checks.append(run.forecast_scores)
+        # The predictive check rests on the patient's own breaths, so its truth is the mean.
+        means = {n: np.nanmean([one[n].estimate for one in checks]) for n in scores.SCORES}
+        rows.append([size, described, "left out", *shares_covering(found, truths)])
+        rows.append([size, described, "check", *shares_covering(checks, [means] * cohorts)])
+    print_table(["patients", "characteristics", "covered (%)", *scores.SCORES], rows)
 
 
 def left_out():

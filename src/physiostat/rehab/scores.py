@@ -12,7 +12,7 @@ from physiostat.rehab.sessions import SESSION
 from physiostat.rehab.terms import MEASURED, VO2
 from physiostat.stats import scoring
 from physiostat.stats.estimate import Z95, Estimate
-from physiostat.stats.resampling import Scale, ratio_interval
+from physiostat.stats.resampling import Scale, ratio_interval, widened_z
 
 SCORES = {
     "accuracy": "Accuracy",
@@ -80,22 +80,19 @@ def with_intervals(
     patient_terms: coefficients that only differences between patients inform. The left-out fits
         share their errors, which resampling cannot see, so each costs a degree of freedom.
     """
-    from scipy.special import stdtrit
-
     if scored.is_empty():
         return {}
     patients = scored.group_by("patient", maintain_order=True).agg(
         pl.col(*SCORES).sum(), pl.col(*SCORES).count().name.suffix("_count")
     )
     estimates = {}
-    freedom = np.array([len(patients) - 1, len(patients) - 1 - patient_terms])
     for name in SCORES:
         sums = patients.filter(pl.col(f"{name}_count") > 0).select(name, f"{name}_count")
         totals, counts = sums.to_numpy().astype(float).T
         if min(len(sums), len(patients) - patient_terms) >= FEWEST_RESAMPLED:
-            plain, wider = stdtrit(freedom, 0.975) / np.sqrt(freedom)
+            stretch = widened_z(len(patients), patient_terms) / widened_z(len(patients))
             scale = _SCALES.get(name, "logit")
-            mean = ratio_interval(totals, counts, scale, _RESAMPLES, rng, wider / plain)
+            mean = ratio_interval(totals, counts, scale, _RESAMPLES, rng, stretch)
         else:
             mean = Estimate(totals.sum() / counts.sum() if len(sums) else np.nan, np.nan, np.nan)
         power = 0.5 if name == "log_rmse" else 1

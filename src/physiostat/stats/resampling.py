@@ -26,6 +26,14 @@ def bootstrap_counts(
         yield np.bincount(drawn.ravel(), minlength=rows * units).reshape(rows, units).astype(float)
 
 
+def widened_z(units: int, terms: int = 0) -> float:
+    """√(n/df) t(df) in place of 1.96, with df = n − 1 − `terms`."""
+    from scipy.special import stdtrit
+
+    freedom = units - 1 - terms
+    return math.sqrt(units / freedom) * float(stdtrit(freedom, 0.975))
+
+
 def bca_intervals(
     statistics: Callable[[np.ndarray], np.ndarray],
     terms: np.ndarray,
@@ -38,16 +46,15 @@ def bca_intervals(
 
     statistics: maps sums (… × terms) to values (… × statistics).
     terms: units × terms. Working from sums makes the jackknife linear in the units.
-    widen: take √(n/(n-1)) t(n-1) in place of 1.96, as the bootstrap is too narrow in small
-        samples (Hesterberg 2015).
+    widen: take `widened_z`, as the bootstrap is too narrow in small samples (Hesterberg 2015).
     """
-    from scipy.special import ndtr, ndtri, stdtrit
+    from scipy.special import ndtr, ndtri
 
     units, sums = len(terms), terms.sum(0)
     draws = np.concatenate(
         [statistics(counts @ terms) for counts in bootstrap_counts(units, resamples, rng)]
     )
-    z = math.sqrt(units / (units - 1)) * stdtrit(units - 1, 0.975) if widen else Z95
+    z = widened_z(units) if widen else Z95
     intervals = []
     for value, drawn, left_one_out in zip(
         statistics(sums), draws.T, statistics(sums - terms).T, strict=True
@@ -80,7 +87,7 @@ def ratio_interval(
     Neither side is shorter than Student's, and both are multiplied by `stretch`. A ratio at the
     edge of its scale, such as a share of 1, has no interval.
     """
-    from scipy.special import expit, logit, stdtrit
+    from scipy.special import expit, logit
 
     scales: dict[Scale, tuple[Callable[[np.ndarray], np.ndarray], ...]] = {
         "linear": (np.positive, np.positive, np.ones_like),
@@ -102,7 +109,6 @@ def ratio_interval(
         pivots = ((values - value) / errors)[errors > 1e-9 * se]
     if not len(pivots) or not se > 0:
         return Estimate(ratio, math.nan, math.nan)
-    student = math.sqrt(units / (units - 1)) * stdtrit(units - 1, 0.975)
     signs = np.array([-1, 1])
-    reach = np.maximum(-signs * np.quantile(pivots, [0.975, 0.025]), student)
+    reach = np.maximum(-signs * np.quantile(pivots, [0.975, 0.025]), widened_z(units))
     return Estimate(ratio, *back(value + signs * stretch * reach * se).tolist())
